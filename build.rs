@@ -1,0 +1,38 @@
+//! Names the build, sets the link flags, and adds the library's versioned file names.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io, os::unix::fs::symlink};
+
+fn main() -> io::Result<()> {
+    // A library trusts only workers and cache entries that come from the same sources.
+    let mut sources = blake3::Hasher::new();
+    hash_tree(Path::new("src"), &mut sources)?;
+    println!("cargo::rerun-if-changed=src");
+    println!("cargo::rustc-env=HIPRTC_BUILD_ID={}", &sources.finalize().to_hex()[..16]);
+
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libhiprtc.so.7");
+    // COMGR must bind to the worker's own `open` and `stat`.
+    println!("cargo::rustc-link-arg-bins=-rdynamic");
+
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let products = out.ancestors().nth(3).expect("OUT_DIR is PROFILE/build/PACKAGE/out");
+    for name in ["libhiprtc.so.6", "libhiprtc.so.7"] {
+        match symlink("libhiprtc.so", products.join(name)) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn hash_tree(path: &Path, hasher: &mut blake3::Hasher) -> io::Result<()> {
+    if path.is_dir() {
+        let children = fs::read_dir(path)?.map(|entry| Ok(entry?.path()));
+        let mut children = children.collect::<io::Result<Vec<_>>>()?;
+        children.sort();
+        children.iter().try_for_each(|child| hash_tree(child, hasher))?;
+    } else if path.extension().is_some_and(|extension| extension == "rs") {
+        hasher.update(&fs::read(path)?);
+    }
+    Ok(())
+}

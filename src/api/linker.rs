@@ -1,0 +1,149 @@
+//! Linking the bitcode of programs that were compiled with `-fgpu-rdc`.
+
+use super::link_inputs::{self, Unit};
+use super::record::{self, Call};
+use super::{Report, invalid_option, words};
+use crate::error::{Error, ErrorKind, Result};
+use crate::host::{Canceller, context};
+use crate::request::{Link, Options, Output, Target, Task, limits};
+use crate::rocm::device;
+use crate::settings::Settings;
+use bstr::BString;
+use std::io::Read;
+use std::path::Path;
+use std::time::Instant;
+
+/// Joins bitcode, bundles of bitcode and archives of those into one code object. It needs no GPU.
+///
+/// ```
+/// let mut linker = hiprtc::Linker::new();
+/// for (name, source) in [
+///     ("twice.cu", "__device__ int twice(int x) { return 2 * x; }"),
+///     ("main.cu", "__device__ int twice(int); __global__ void run(int* x) { *x = twice(*x); }"),
+/// ] {
+///     let mut program = hiprtc::Program::new(name, source)?;
+///     program.compile(["--offload-arch=gfx90a", "-fgpu-rdc"])?;
+///     linker.add(name, program.bitcode().unwrap())?;
+/// }
+/// let code = linker.complete()?;
+/// assert_eq!(hiprtc::inspect(&code)?[0].kernels[0].name, "run(int*)");
+/// # Ok::<(), hiprtc::Error>(())
+/// ```
+#[derive(Debug, Default)]
+pub struct Linker {
+    units: Vec<Unit>,
+    size: usize,
+    options: Vec<BString>,
+    log: String,
+    report: Option<Report>,
+}
+
+impl Linker {
+    /// A linker with no inputs, which optimises with `-O3`.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds clang's options for generating the code, such as `-O1`.
+    pub fn add_options(
+        &mut self,
+        options: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Result<()> {
+        self.options.extend(words(options)?);
+        Ok(())
+    }
+
+    /// Adds an input, which errors will call `name`.
+    pub fn add(&mut self, name: &str, data: &[u8]) -> Result<()> {
+        limits::LINK_BYTES.check(self.size + data.len())?;
+        self.units.extend(link_inputs::units(name, data)?);
+        self.size += data.len();
+        Ok(())
+    }
+
+    /// Adds the input that a file holds.
+    pub fn add_file(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        let (name, mut data) = (path.as_ref().to_string_lossy(), Vec::new());
+        let unreadable = |error| {
+            ErrorKind::Unavailable.because(format!("cannot read the link input '{name}': {error}"))
+        };
+        let file = std::fs::File::open(&path).map_err(unreadable)?;
+        limits::LINK_BYTES.check(file.metadata().map_err(unreadable)?.len() as usize)?;
+        file.take(limits::LINK_BYTES.most as u64 + 1).read_to_end(&mut data).map_err(unreadable)?;
+        self.add(&name, &data)
+    }
+
+    /// Links for the current GPU if the inputs fit it, and otherwise for the inputs' own target.
+    /// If they have several in common, the result is a bundle.
+    pub fn complete(&mut self) -> Result<Vec<u8>> {
+        self.complete_for(&[])
+    }
+
+    /// As [`complete`](Self::complete), but for `targets` if there are any.
+    pub fn complete_for(&mut self, targets: &[Target]) -> Result<Vec<u8>> {
+        let output = self.run(targets).inspect_err(|error| self.log = error.log().into())?;
+        self.log = output.log;
+        Ok(output.code.into())
+    }
+
+    /// The warnings and errors of the last link.
+    pub fn log(&self) -> &str {
+        &self.log
+    }
+
+    /// What served the last link, and how long it took.
+    pub fn report(&self) -> Option<Report> {
+        self.report
+    }
+
+    fn run(&mut self, targets: &[Target]) -> Result<Output> {
+        let start = Instant::now();
+        self.report = None;
+        if self.units.is_empty() {
+            return Err(ErrorKind::Linking.because("there is nothing to link"));
+        }
+        let (settings, context) = (Settings::from_environment()?, context::current()?);
+        let parsed = Options::parse_alone(&[&["-O3".into()], &self.options[..]].concat())
+            .map_err(invalid_option)?;
+        let link = |target: &Target| {
+            Ok(Link {
+                inputs: self
+                    .units
+                    .iter()
+                    .map(|unit| unit.for_target(target))
+                    .collect::<Result<_>>()?,
+                target: target.clone(),
+                link_options: context::words_of(context::LINK_OPTIONS),
+                codegen_options: parsed.options.clone(),
+            })
+        };
+        let links_for = |targets: &[Target]| targets.iter().map(link).collect::<Result<Vec<_>>>();
+        let links = match (targets, &parsed.targets[..]) {
+            ([], []) => match device::current(&context.rocm).map(|device| link(&device)) {
+                Ok(Ok(link)) => vec![link],
+                _ => links_for(&link_inputs::common_targets(&self.units)?)?,
+            },
+            ([], targets) | (targets, _) => links_for(targets)?,
+        };
+        for link in &links {
+            record::keep(&settings, &context, std::slice::from_ref(&link.target), || {
+                Call::link(link, &self.options)
+            });
+        }
+        let tasks = links.iter().map(|link| (&link.target, Task::Link(link.clone()))).collect();
+        let (report, result) =
+            super::serve(&context, &settings, tasks, &Canceller::default(), start);
+        self.report = Some(report);
+        result.map_err(|error| {
+            let kind = if error.kind() == ErrorKind::Compilation {
+                ErrorKind::Linking
+            } else {
+                error.kind()
+            };
+            Error::from_log(
+                kind,
+                error.log().to_owned() + &link_inputs::blame(error.log(), &links[0].inputs),
+            )
+        })
+    }
+}

@@ -1,0 +1,56 @@
+//! `hiprtc cache`.
+
+use crate::Result;
+use crate::output::Format;
+use bytesize::ByteSize;
+use hiprtc::internal::{Settings, Store};
+use serde_json::{Map, json};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show the cache's size, hits, misses and the time that it saved
+    Stats(Format),
+    /// Delete all entries and reset the counters; other files in the folder stay
+    Clear(Format),
+}
+
+pub fn main(command: &Command) -> Result {
+    let store = Store::open(&Settings::from_environment()?.cache);
+    let folder =
+        store.folder.as_ref().map_err(|why| format!("there is no cache: {why}"))?.to_string_lossy();
+    let usage = store.usage();
+    let size = ByteSize(usage.size);
+    let format = match command {
+        Command::Stats(format) => format,
+        Command::Clear(format) => {
+            store.clear().map_err(|error| format!("cannot clear {folder}: {error}"))?;
+            let report = json!({ "folder": folder, "bytes_removed": usage.size });
+            return format.print(&report, &format!("removed {size} from {folder}\n"));
+        }
+    };
+    let counters = store.count(|_| {}).unwrap_or_default();
+    let (misses, saved) =
+        (counters.misses.values().sum::<u64>(), counters.time_saved.as_secs_f64());
+    let reasons = || counters.misses.iter().map(|(reason, count)| (reason.to_string(), *count));
+    let report = json!({
+        "folder": folder,
+        "bytes": usage.size,
+        "limit_bytes": store.size_limit,
+        "results": usage.results,
+        "shortcuts": usage.shortcuts,
+        "hits": counters.hits,
+        "remote_hits": counters.remote_hits,
+        "misses": misses,
+        "misses_by_reason": Map::from_iter(reasons().map(|(reason, count)| (reason, count.into()))),
+        "seconds_saved": saved,
+    });
+    let mut text =
+        format!("folder      {folder}\nsize        {size} of {}\n", ByteSize(store.size_limit));
+    text += &format!("entries     {} results, {} shortcuts\n", usage.results, usage.shortcuts);
+    text += &format!(
+        "hits        {} ({} remote)\nmisses      {misses}\n",
+        counters.hits, counters.remote_hits
+    );
+    text.extend(reasons().map(|(reason, count)| format!("  {reason}: {count}\n")));
+    format.print(&report, &(text + &format!("time saved  {saved:.1} s\n")))
+}

@@ -1,0 +1,119 @@
+//! `hiprtc doctor`.
+
+use crate::Result;
+use crate::output::{self, Format, without_label};
+use hiprtc::internal::launch::Launch;
+use hiprtc::internal::remote::{Remote, without_password};
+use hiprtc::internal::{HipVersion, Settings, Store, context, device};
+use hiprtc::{Program, Target};
+use serde::Serialize;
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    ok: bool,
+    detail: String,
+    fix: Option<&'static str>,
+}
+
+fn check(name: &'static str, result: Result<String>, fix: &'static str) -> Check {
+    let (ok, detail) = (result.is_ok(), result.unwrap_or_else(|error| without_label(&error)));
+    Check { name, ok, detail, fix: (!ok).then_some(fix) }
+}
+
+pub fn main(format: Format) -> Result {
+    let mut checks = Vec::new();
+    match Settings::from_environment() {
+        Ok(settings) => checks.extend(rocm_checks().into_iter().chain(cache_checks(&settings))),
+        Err(error) => {
+            checks.push(check("settings", Err(error.into()), "correct or unset that variable"))
+        }
+    }
+    let library = match crate::run::library_folder() {
+        Some(folder) => format!("switch a program over with LD_LIBRARY_PATH={}", folder.display()),
+        None => "only the command is installed; `make install` adds libhiprtc.so".into(),
+    };
+    checks.push(check("library", Ok(library), ""));
+    let line = |check: &Check| {
+        let fix = check.fix.map(|fix| format!("{:20}fix: {fix}\n", "")).unwrap_or_default();
+        format!(
+            "{:6}{:14}{}\n{fix}",
+            if check.ok { "ok" } else { "FAIL" },
+            check.name,
+            check.detail
+        )
+    };
+    format.print(&checks, &checks.iter().map(line).collect::<String>())?;
+    Ok(output::status(checks.iter().all(|check| check.ok)))
+}
+
+fn rocm_checks() -> Vec<Check> {
+    let context = match context::current() {
+        Ok(context) => context,
+        Err(error) => {
+            return vec![check("ROCm", Err(error.into()), "install ROCm, or set HIPRTC_ROCM_PATH")];
+        }
+    };
+    let (rocm, version) = (&context.rocm, context.rocm.hip_version);
+    let found = format!("HIP {version} with {}, found through {}", rocm.comgr, rocm.found_by);
+    let is_exact = version != HipVersion::release(version.major, 0);
+    let found = if is_exact {
+        Ok(found)
+    } else {
+        Err(format!("{found}; it states only its major version").into())
+    };
+    let device = device::current(rocm);
+    let gpu = device.as_ref().map_or_else(
+        |why| format!("none, as {why}; compiles need --offload-arch"),
+        Target::to_string,
+    );
+    let worker = Launch::for_context(&context).start(Some(std::process::id()));
+    let worker = worker.map(|worker| worker.executable.display().to_string()).map_err(Into::into);
+    vec![
+        check("ROCm", found, "set HIPRTC_HIP_VERSION to what `hipconfig --version` prints"),
+        check("GPU", Ok(gpu), ""),
+        check(
+            "worker",
+            worker,
+            "unset HIPRTC_WORKER, mount /proc, and let the program start processes",
+        ),
+        check("trial compile", trial(device.ok()), "reinstall ROCm, or see the log above"),
+    ]
+}
+
+fn trial(device: Option<Target>) -> Result<String> {
+    let target = device.unwrap_or("gfx90a".parse()?);
+    // The clock makes it a program that the cache has not seen.
+    let now = std::time::UNIX_EPOCH.elapsed()?.as_nanos() as u32;
+    let mut program = Program::new(
+        "doctor.cu",
+        format!("__global__ void trial(unsigned* x) {{ *x = {now}u; }}"),
+    )?;
+    program.compile([format!("--offload-arch={target}")])?;
+    let report = program.report().ok_or("the compile left no report")?;
+    Ok(format!("{:.0} ms for {target}, by {}", output::milliseconds(report.time), report.served_by))
+}
+
+fn cache_checks(settings: &Settings) -> Vec<Check> {
+    let usable = |folder: std::path::PathBuf| match tempfile::tempfile_in(&folder) {
+        Ok(_) => Ok(folder.display().to_string()),
+        Err(error) => Err(format!("cannot write to {}: {error}", folder.display())),
+    };
+    let folder = Store::open(&settings.cache).folder.and_then(usable).map_err(Into::into);
+    let mut checks =
+        vec![check("cache", folder, "make it yours alone (chmod 700), or set HIPRTC_CACHE_DIR")];
+    checks.extend(settings.cache.remote.iter().map(|url| {
+        let address = without_password(url);
+        let answer = if Remote::default().answers(url) {
+            Ok(address)
+        } else {
+            Err(format!("no answer from {address}").into())
+        };
+        check(
+            "remote cache",
+            answer,
+            "check the server and its password, or unset HIPRTC_REMOTE_CACHE",
+        )
+    }));
+    checks
+}

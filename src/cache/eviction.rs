@@ -1,0 +1,101 @@
+//! Keeping a folder under its size limit. Only files with our names are ever deleted.
+
+use super::store::footprint;
+use super::{Counters, Kind, Store};
+use crate::codec::Digest;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+use std::{fs, io};
+
+const EVICTION: Digest = Digest::from_bytes(*b"hiprtc-rs eviction is under way.");
+
+/// A partial entry this old has lost its writer.
+const ABANDONED: Duration = Duration::from_secs(600);
+
+struct Entry {
+    path: PathBuf,
+    kind: Kind,
+    size: u64,
+    used: SystemTime,
+}
+
+#[derive(Default)]
+pub struct Usage {
+    pub size: u64,
+    pub results: u64,
+    pub shortcuts: u64,
+}
+
+impl Store {
+    pub fn needs_eviction(&self) -> bool {
+        let is_due = |counters: Counters| !counters.is_measured || counters.size > self.size_limit;
+        self.count(|_| {}).is_some_and(is_due) && self.lock(&EVICTION, Duration::ZERO).is_some()
+    }
+
+    /// Deletes the least recently used entries, with room to spare so that this stays rare.
+    pub fn evict(&self) {
+        let Some(_lock) = self.lock(&EVICTION, Duration::ZERO) else { return };
+        while let Some(before) = self.count(|_| {}) {
+            let mut entries = self.entries();
+            entries.sort_by_key(|entry| entry.used);
+            let mut size: u64 = entries.iter().map(|entry| entry.size).sum();
+            let goal = if size > self.size_limit { self.size_limit / 10 * 8 } else { size };
+            for entry in entries {
+                let is_due = match entry.kind {
+                    Kind::Partial => entry.used.elapsed().is_ok_and(|age| age > ABANDONED),
+                    _ => size > goal,
+                };
+                if is_due && fs::remove_file(&entry.path).is_ok() {
+                    size -= entry.size;
+                }
+            }
+            let after = self.count(|counters| {
+                counters.size = size + counters.size.saturating_sub(before.size);
+                counters.is_measured = true;
+            });
+            // Others may have filled it again meanwhile, and left the eviction to us.
+            if after.is_none_or(|after| after.size <= self.size_limit.max(size)) {
+                return;
+            }
+        }
+    }
+
+    /// Deletes every entry, and sets the counters to zero.
+    pub fn clear(&self) -> io::Result<()> {
+        for entry in self.entries() {
+            match fs::remove_file(&entry.path) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        self.count(|counters| *counters = Counters::default());
+        Ok(())
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.entries().iter().fold(Usage::default(), |usage, entry| Usage {
+            size: usage.size + entry.size,
+            results: usage.results + u64::from(entry.kind == Kind::Result),
+            shortcuts: usage.shortcuts + u64::from(entry.kind == Kind::Shortcut),
+        })
+    }
+
+    fn entries(&self) -> Vec<Entry> {
+        let shards = self.folder.iter().flat_map(|f| (0..=255).map(|n| f.join(format!("{n:02x}"))));
+        let files = shards.filter(|shard| !shard.is_symlink()).flat_map(fs::read_dir).flatten();
+        let entry = |file: io::Result<fs::DirEntry>| {
+            let file = file.ok()?;
+            let path = file.path();
+            let extension = path.extension()?;
+            let kind = Kind::ALL.into_iter().find(|kind| extension == kind.extension())?;
+            let metadata = file.metadata().ok().filter(fs::Metadata::is_file)?;
+            Some(Entry {
+                kind,
+                size: footprint(metadata.len()),
+                used: metadata.modified().ok()?,
+                path,
+            })
+        };
+        files.filter_map(entry).collect()
+    }
+}

@@ -1,0 +1,148 @@
+//! Cache folders. An entry is the file `ab/abcd….KIND`; it is checksummed and appears by rename.
+
+use crate::codec::{Digest, as_path, seal, unseal};
+use crate::request::Miss;
+use crate::settings::CacheSettings;
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW};
+use serde::{Serialize, de::DeserializeOwned};
+use std::fs::{self, DirBuilder};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Result,
+    /// A precompiled header, or smaller device libraries.
+    Shortcut,
+    /// What was learnt about a toolchain or about earlier programs.
+    Note,
+    /// An entry that is being written.
+    Partial,
+}
+
+impl Kind {
+    pub const ALL: [Self; 4] = [Self::Result, Self::Shortcut, Self::Note, Self::Partial];
+
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Result => "hiprtc-result",
+            Self::Shortcut => "hiprtc-shortcut",
+            Self::Note => "hiprtc-note",
+            Self::Partial => "hiprtc-partial",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    /// The folder that we write to, or why there is none.
+    pub folder: Result<PathBuf, String>,
+    read_only_folders: Vec<PathBuf>,
+    pub size_limit: u64,
+    /// What we create is as open to others as the folder itself.
+    pub(super) folder_mode: u32,
+}
+
+impl Store {
+    pub fn open(settings: &CacheSettings) -> Self {
+        let opened = open_folder(settings);
+        Self {
+            folder_mode: opened.as_ref().map_or(0o700, |(_, mode)| *mode),
+            folder: opened.map(|(folder, _)| folder),
+            read_only_folders: settings
+                .read_only_folders
+                .iter()
+                .map(|f| as_path(f).into())
+                .collect(),
+            size_limit: settings.size_limit,
+        }
+    }
+
+    /// The first stored value that `check` accepts, or the most telling reason for none.
+    pub fn find<T: DeserializeOwned>(
+        &self,
+        kind: Kind,
+        key: &Digest,
+        check: impl Fn(&T) -> Result<(), Miss>,
+    ) -> Result<T, Miss> {
+        let mut miss = Miss::New;
+        for folder in self.folder.iter().chain(&self.read_only_folders) {
+            let Ok(sealed) = fs::read(entry_path(folder, kind, key)) else { continue };
+            let value = unseal(key, &sealed).ok_or(Miss::Damaged);
+            match value.and_then(|value| check(&value).map(|()| value)) {
+                Ok(value) => {
+                    self.mark_used(kind, key);
+                    return Ok(value);
+                }
+                Err(reason) => miss = miss.max(reason),
+            }
+        }
+        Err(miss)
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, kind: Kind, key: &Digest) -> Option<T> {
+        self.find(kind, key, |_| Ok(())).ok()
+    }
+
+    /// Eviction goes by the time that this sets.
+    pub fn mark_used(&self, kind: Kind, key: &Digest) {
+        let Ok(folder) = &self.folder else { return };
+        let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+        let times = Timestamps { last_access: now, last_modification: now };
+        let _ = rustix::fs::utimensat(CWD, entry_path(folder, kind, key), &times, AtFlags::empty());
+    }
+
+    /// Stores `value` if it can. A cache that cannot be written to only costs time.
+    pub fn put(&self, kind: Kind, key: &Digest, value: &impl Serialize) {
+        let Ok(folder) = &self.folder else { return };
+        let (path, sealed) = (entry_path(folder, kind, key), seal(key, value));
+        let replaced = fs::metadata(&path).map_or(0, |old| footprint(old.len()));
+        let size = footprint(sealed.len() as u64);
+        if size <= self.size_limit && self.write(&path, &sealed).is_ok() && size != replaced {
+            self.count(|counters| counters.size = (counters.size + size).saturating_sub(replaced));
+        }
+    }
+
+    fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let shard = path.parent().expect("entries lie in a shard");
+        if DirBuilder::new().mode(0o700).create(shard).is_ok() {
+            fs::set_permissions(shard, fs::Permissions::from_mode(self.folder_mode))?;
+        }
+        let suffix = format!(".{}", Kind::Partial.extension());
+        let mut partial = tempfile::Builder::new().prefix("").suffix(&suffix).tempfile_in(shard)?;
+        partial.as_file().set_permissions(self.file_permissions())?;
+        partial.write_all(bytes)?;
+        Ok(partial.persist(path).map(drop)?)
+    }
+
+    pub(super) fn file_permissions(&self) -> fs::Permissions {
+        fs::Permissions::from_mode(self.folder_mode & 0o666)
+    }
+}
+
+/// What a file of this length takes of the disk.
+pub(super) fn footprint(length: u64) -> u64 {
+    length.next_multiple_of(4096)
+}
+
+fn entry_path(folder: &Path, kind: Kind, key: &Digest) -> PathBuf {
+    let name = key.to_hex();
+    folder.join(format!("{}/{name}.{}", &name[..2], kind.extension()))
+}
+
+fn open_folder(settings: &CacheSettings) -> Result<(PathBuf, u32), String> {
+    let folder = as_path(settings.folder.as_ref().ok_or("there is no home folder")?);
+    let create = |_| {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        fs::metadata(folder)
+    };
+    let metadata = fs::metadata(folder).or_else(create);
+    let metadata = metadata.map_err(|error| format!("{}: {error}", folder.display()))?;
+    let is_private =
+        metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0;
+    if !is_private && !settings.folder_is_chosen {
+        return Err(format!("other users can write to {}", folder.display()));
+    }
+    Ok((folder.into(), metadata.mode() & 0o7777))
+}

@@ -1,0 +1,63 @@
+//! The calls of `hiprtc_ext.h`, which AMD's library lacks.
+
+use super::program::{find, getters, with_program};
+use super::registry::Handle;
+use super::status::Status::{self, *};
+use super::{copy_out, guard, output, reported};
+use crate::{ErrorKind, Program};
+use std::ffi::{c_char, c_int};
+
+#[repr(C)]
+pub struct Report {
+    served_by: c_int,
+    milliseconds: f64,
+}
+
+getters!(hiprtcExtGetAssemblySize, hiprtcExtGetAssembly, |program| match program.assembly() {
+    Ok(text) => Ok(text.as_bytes()),
+    Err(error) if error.kind() == ErrorKind::InvalidInput => Err(HIPRTC_ERROR_INVALID_PROGRAM),
+    Err(error) => Err(reported(error)),
+});
+
+/// The processors' names, one on each line.
+fn target_list() -> Result<String, Status> {
+    let targets = crate::supported_targets().map_err(reported)?;
+    Ok(targets.iter().map(|target| format!("{}\n", target.processor())).collect())
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hiprtcExtGetTargetsSize(size: *mut usize) -> Status {
+    // SAFETY: see the module's contract.
+    guard(|| unsafe { output(size) }.and_then(|size| target_list().map(|list| *size = list.len())))
+}
+
+/// It takes the buffer's size, as another ROCm may be found than at the size call.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hiprtcExtGetTargets(buffer: *mut c_char, size: usize) -> Status {
+    guard(|| {
+        let list = Some(target_list()?)
+            .filter(|list| list.len() <= size)
+            .ok_or(HIPRTC_ERROR_INVALID_INPUT)?;
+        // SAFETY: the caller's buffer has `size` bytes.
+        unsafe { copy_out(list.as_bytes(), buffer) }
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hiprtcExtCancel(handle: Handle) -> Status {
+    guard(|| find(handle).map(|state| state.canceller.cancel()))
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hiprtcExtGetReport(handle: Handle, report: *mut Report) -> Status {
+    with_program(handle, |program| {
+        // SAFETY: see the module's contract.
+        let report = unsafe { output(report) }?;
+        let last = program.report().ok_or(HIPRTC_ERROR_INVALID_PROGRAM)?;
+        *report = Report {
+            served_by: last.served_by as c_int,
+            milliseconds: last.time.as_secs_f64() * 1e3,
+        };
+        Ok(())
+    })
+}

@@ -1,0 +1,48 @@
+//! Bitcode modules to one code object.
+
+use super::observer::Recording;
+use super::{Compiler, Run, log};
+use crate::error::{Error, ErrorKind, Result};
+use crate::formats::bundle;
+use crate::request::{Link, LinkInput, Outcome, Output, ServedBy};
+use crate::rocm::comgr::{Action, Data, Kind};
+
+impl Compiler {
+    pub(super) fn link(&self, link: &Link) -> Result<Outcome> {
+        self.check_target(&link.target)?;
+        let names: Vec<_> =
+            (0..link.inputs.len()).map(|index| format!("input-{index}.bc")).collect();
+        let kind = |input: &LinkInput| match input.data.starts_with(bundle::COMPRESSED_MAGIC) {
+            true => Kind::BitcodeBundle,
+            false => Kind::Bitcode,
+        };
+        let modules = link.inputs.iter().zip(&names);
+        let modules: Vec<_> = modules
+            .map(|(input, name)| Data { kind: kind(input), name, bytes: &input.data })
+            .collect();
+
+        let recording = Recording::begin(&self.stage, None);
+        let mut step =
+            self.comgr.run(Action::LinkBitcode, &link.target, &link.link_options, &modules);
+        let mut log = step.log;
+        if let Some(bytes) = &step.product {
+            let options: Vec<_> = link.codegen_options.words().cloned().collect();
+            let module = Data { kind: Kind::Bitcode, name: "linked.bc", bytes };
+            step = self.comgr.run(Action::BitcodeToRelocatable, &link.target, &options, &[module]);
+            log.append(&mut step.log);
+        }
+        let inputs = recording.end(true);
+        let log = log::without_temporary_paths(&log, &self.stage);
+        let mut run = Run { product: step.product, log, inputs };
+        self.link_executable(&link.target, &mut run);
+
+        for (input, name) in link.inputs.iter().zip(&names) {
+            run.log = run.log.replace(name, &input.name);
+        }
+        let result = match run.product {
+            Some(code) => Ok(Output { code: code.into(), log: run.log, ..Output::default() }),
+            None => Err(Error::from_log(ErrorKind::Linking, run.log)),
+        };
+        Ok(Outcome { inputs: run.inputs, ..Outcome::new(ServedBy::Plain, result) })
+    }
+}

@@ -1,0 +1,148 @@
+//! What the compiler looks at. The worker's own `open` and `stat` report here.
+
+use super::Stage;
+use crate::cache::{Access, Input, Observation, check_inputs};
+use crate::codec::as_path;
+use bstr::{BString, ByteSlice};
+use parking_lot::Mutex;
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+/// Something that the compiler is about to do.
+#[derive(Clone, Copy)]
+pub enum Event<'a> {
+    Look(&'a [u8]),
+    Read(&'a [u8]),
+    Write(&'a [u8]),
+    /// It wants the time of day, or of a file.
+    Clock,
+}
+
+struct State {
+    root: PathBuf,
+    include_folder: BString,
+    /// Clang's driver is done when this file is touched. If that is never seen, nothing is.
+    main_file: Option<BString>,
+    is_in_frontend: bool,
+    /// A header was sought beyond the program's own, where the driver's findings matter.
+    has_searched: bool,
+    is_repeatable: bool,
+    places: HashMap<BString, usize>,
+    seen: Vec<Seen>,
+}
+
+struct Seen {
+    input: Input,
+    access: Access,
+    by_frontend: bool,
+}
+
+static STATE: Mutex<Option<State>> = Mutex::new(None);
+
+thread_local! {
+    static IS_OBSERVED: Cell<bool> = const { Cell::new(true) };
+}
+
+/// While this lives, what its thread does is our own work and not the compiler's.
+pub struct Unobserved(bool);
+
+impl Unobserved {
+    pub fn begin() -> Self {
+        Self(IS_OBSERVED.replace(false))
+    }
+}
+
+impl Drop for Unobserved {
+    fn drop(&mut self) {
+        IS_OBSERVED.set(self.0);
+    }
+}
+
+pub fn report(event: Event) {
+    let unobserved = Unobserved::begin();
+    if unobserved.0
+        && let Some(state) = &mut *STATE.lock()
+    {
+        match event {
+            Event::Look(path) => state.see(path, Access::Existence),
+            Event::Read(path) => state.see(path, Access::Contents),
+            Event::Write(path) => state.is_repeatable &= state.is_temporary(path),
+            Event::Clock => state.is_repeatable = false,
+        }
+    }
+}
+
+impl State {
+    /// COMGR's files, and ours but for the program's headers.
+    fn is_temporary(&self, path: &[u8]) -> bool {
+        let is_header = as_path(path).starts_with(self.root.join("include"));
+        !is_header && (path.starts_with(b"/proc/self/") || as_path(path).starts_with(&self.root))
+    }
+
+    fn see(&mut self, path: &[u8], access: Access) {
+        self.is_in_frontend |= self.main_file.as_ref().is_some_and(|main| main == path);
+        if self.is_temporary(path) {
+            return;
+        }
+        let place = self.places.get(path).copied();
+        if let Some(seen) = place.map(|place| &mut self.seen[place]) {
+            seen.by_frontend |= self.is_in_frontend;
+            if seen.access >= access {
+                return;
+            }
+        }
+        let Observation::Seen(input) = Input::observe(as_path(path), access) else {
+            self.is_repeatable &= path == b"/dev/urandom" && !self.is_in_frontend;
+            return;
+        };
+        self.has_searched |= self.is_in_frontend
+            && match path.starts_with(&self.include_folder) {
+                true => !input.exists(),
+                false => access == Access::Contents,
+            };
+        let seen = Seen { input, access, by_frontend: self.is_in_frontend };
+        match place {
+            Some(place) => self.seen[place] = seen,
+            None => {
+                self.places.insert(path.into(), self.seen.len());
+                self.seen.push(seen);
+            }
+        }
+    }
+}
+
+pub struct Recording(());
+
+impl Recording {
+    pub fn begin(stage: &Stage, main_file: Option<BString>) -> Self {
+        *STATE.lock() = Some(State {
+            root: stage.root().into(),
+            include_folder: stage.include_folder(),
+            is_in_frontend: main_file.is_none(),
+            main_file,
+            has_searched: false,
+            is_repeatable: true,
+            places: HashMap::new(),
+            seen: Vec::new(),
+        });
+        Self(())
+    }
+
+    /// What the result depends on, or `None` if that is not known in full.
+    ///
+    /// The driver probes hundreds of paths for other compilers' headers. Those matter only if a
+    /// header was sought, or if `keep_all` says that an unknown option may have a use for them.
+    pub fn end(self, keep_all: bool) -> Option<Vec<Input>> {
+        let state = STATE.lock().take()?;
+        let matters = |seen: &Seen| {
+            let changes_the_command =
+                [".cfg", ".bc"].iter().any(|end| seen.input.path.ends_with_str(end));
+            keep_all || state.has_searched || seen.by_frontend || changes_the_command
+        };
+        let inputs: Vec<_> =
+            state.seen.iter().filter(|seen| matters(seen)).map(|s| s.input.clone()).collect();
+        let is_steady = inputs.iter().all(Input::is_untouched) && check_inputs(&inputs).is_ok();
+        (state.is_repeatable && state.is_in_frontend && is_steady).then_some(inputs)
+    }
+}

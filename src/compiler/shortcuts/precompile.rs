@@ -1,0 +1,154 @@
+//! Builds a preamble, and proves it against a plain compile of the program that asked for it.
+
+use super::preamble::{Division, Mentions, Opening, Preamble, short_digest};
+use super::shelf::{MemoryFile, Stored};
+use crate::cache::{Access, Input, Observation};
+use crate::codec::{as_path, os_bytes};
+use crate::compiler::unit::{Emit, OPENING_PATH, Unit, rename};
+use crate::compiler::{Compiler, Run, log};
+use crate::formats::{cxx, pch};
+use crate::request::{Compile, Source};
+use bstr::{BString, ByteSlice};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+/// Shows in the preprocessed text unless the cut lies in a branch that is not taken.
+const MARKER: &str = "hiprtc_cut_is_reached";
+
+/// Device code that reaches host code. Clang reports this late, from the list that we hide.
+const DEFERRED_ERROR: &str = "void hiprtc_on_host();
+    inline __attribute__((host, device)) void hiprtc_on_both() { hiprtc_on_host(); }
+    __attribute__((global)) void hiprtc_kernel() { hiprtc_on_both(); }";
+
+impl Compiler {
+    /// Preprocesses the opening until `mentions` has every name that it meets, pasted ones too.
+    /// `None` if the opening cannot be precompiled.
+    pub(super) fn survey(
+        &self,
+        compile: &Compile,
+        opening: &Opening,
+        mentions: &mut Mentions,
+    ) -> Option<()> {
+        let mut names = BTreeSet::from_iter(mentions.names.iter().copied());
+        let own_text = &compile.source.text[..opening.cut.offset];
+        for text in [own_text, &std::fs::read(as_path(&self.stage.builtin_header())).ok()?] {
+            names.extend(BTreeSet::from_iter(cxx::identifiers(text)).into_iter().map(short_digest));
+        }
+        mentions.names = names.iter().copied().collect();
+        loop {
+            let division = Division::new(compile, opening, mentions);
+            let mut unit = division.opening(&format!("{MARKER}\n"));
+            let used: Vec<_> = unit.flags.clone();
+            unit.flags.retain(|flag| !flag.words.iter().any(|word| word == "-w"));
+            unit.extra = ["-Wundef", "-Wsystem-headers", "-Wno-error"].map(BString::from).into();
+            let run = self.run(&unit, Emit::Preprocessed).ok()?;
+            let text = run.product.as_deref().unwrap_or_default();
+
+            let mut words: BTreeSet<&[u8]> = text.split(|byte| !cxx::is_word_byte(*byte)).collect();
+            let undefined = run.log.lines().filter_map(|line| line.split_once("' is not defined"));
+            words.extend(
+                undefined.filter_map(|(before, _)| before.rsplit('\'').next()).map(str::as_bytes),
+            );
+            let files = run.inputs.iter().flatten().filter(|input| input.file_contents().is_some());
+            let files: Vec<_> =
+                files.map(|file| std::fs::read(as_path(&file.path)).ok()).collect::<Option<_>>()?;
+            words.extend(files.iter().flat_map(|file| cxx::identifiers(file)));
+            names.extend(words.into_iter().map(short_digest));
+            mentions.names = names.iter().copied().collect();
+            mentions.uses_program_name |= text.contains_str("(hiprtc-opening)");
+
+            if Division::new(compile, opening, mentions).opening("").flags == used {
+                let is_usable = run.inputs.is_some()
+                    && text.contains_str(MARKER)
+                    && leaves_no_pragma_open(text);
+                return is_usable.then_some(());
+            }
+        }
+    }
+
+    pub(super) fn precompile(&self, division: &Division) -> Option<Stored<Preamble>> {
+        let compile = division.compile;
+        let mut unit = division.opening("");
+        unit.extra.push(rename(OPENING_PATH.as_bytes(), &compile.source.name));
+        let Run { product, log, inputs } = self.run(&unit, Emit::PrecompiledHeader).ok()?;
+        let (mut header, mut inputs) = (product?, inputs?);
+        pch::tune(&mut header).ok()?;
+        // The empty opening is shared by programs with any include folders and headers.
+        if division.cut.offset == 0 {
+            inputs.retain(|input| {
+                input.path != self.stage.include_folder().trim_end_with(|c| c == '/')
+            });
+            inputs.iter().all(|input| !self.stage.holds(&input.path)).then_some(())?;
+        }
+        let respelt_paths = add_absolute_paths(&mut inputs)?;
+        // Warnings that have no place are about the options, and so come again with the rest.
+        let has_place = |line: &str| {
+            line.split_once(": warning: ").is_some_and(|(place, _)| place.contains(':'))
+        };
+        let log = if log.lines().any(has_place) { log } else { String::new() };
+        let preamble = Preamble { log, respelt_paths };
+
+        let file = MemoryFile::new(&header)?;
+        let rest = self.run(&division.rest(self, &file.path()).ok()?, Emit::UnoptimisedIr).ok()?;
+        let fast = preamble.complete(&inputs, rest, Emit::UnoptimisedIr, compile)?;
+        let plain = self.run(&Unit::whole(compile), Emit::UnoptimisedIr).ok()?;
+        let is_same = comparable(&fast, compile) == comparable(&plain, compile);
+        (is_same && self.reports_deferred_errors(division, &file)?).then(|| Stored {
+            inputs,
+            files: vec![header.into()],
+            value: preamble,
+        })
+    }
+
+    fn reports_deferred_errors(&self, division: &Division, file: &MemoryFile) -> Option<bool> {
+        if division.cut.offset > 0 {
+            return Some(true);
+        }
+        let source = Arc::new(Source {
+            text: DEFERRED_ERROR.into(),
+            name: "probe".into(),
+            ..Source::default()
+        });
+        let compile = Compile { source, ..division.compile.clone() };
+        let probe = Unit {
+            compile: &compile,
+            text: DEFERRED_ERROR.into(),
+            ..division.rest(self, &file.path()).ok()?
+        };
+        let run = self.run(&probe, Emit::UnoptimisedIr).ok()?;
+        Some(run.product.is_none() && run.log.contains("hiprtc_on_host"))
+    }
+}
+
+/// The module and the log, without the raw source offsets of inline assembly.
+fn comparable<'a>(run: &'a Run, compile: &Compile) -> (Option<Vec<&'a [u8]>>, String) {
+    let is_offsets = |line: &&[u8]| line.starts_with(b"!") && line.contains_str(" = !{i64 ");
+    let module =
+        run.product.as_ref().map(|text| text.lines().filter(|line| !is_offsets(line)).collect());
+    (module, log::readable(&run.log, compile))
+}
+
+/// A precompiled header does not keep the state of these pragmas.
+fn leaves_no_pragma_open(preprocessed: &[u8]) -> bool {
+    let count = |words: &str| preprocessed.find_iter(words).count();
+    count("visibility push") == count("visibility pop")
+        && count("diagnostic push") == count("diagnostic pop")
+        && count("#pragma clang section") + count("#pragma redefine_extname") == 0
+}
+
+/// Adds the paths under which clang stored files that it found under others, and gives them.
+fn add_absolute_paths(inputs: &mut Vec<Input>) -> Option<Vec<BString>> {
+    let files = inputs.iter().filter(|input| input.file_contents().is_some());
+    let paths = files
+        .map(|file| Some((&file.path, os_bytes(std::path::absolute(as_path(&file.path)).ok()?))));
+    let paths: Vec<_> = paths.collect::<Option<_>>()?;
+    let respelt: Vec<_> =
+        paths.into_iter().filter(|(old, new)| *old != new).map(|(_, new)| new).collect();
+    for path in &respelt {
+        let Observation::Seen(input) = Input::observe(as_path(path), Access::Existence) else {
+            return None;
+        };
+        inputs.push(input);
+    }
+    Some(respelt)
+}

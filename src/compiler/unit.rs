@@ -1,0 +1,151 @@
+//! One run of clang, and its command line.
+
+use super::observer::Recording;
+use super::{Compiler, Run, Stage, log};
+use crate::codec::lasting_digest;
+use crate::error::Result;
+use crate::formats::cxx;
+use crate::request::options::Flag;
+use crate::request::{Compile, Product, Role, Source};
+use crate::rocm::comgr::{Action, Data, Kind};
+use bstr::{BString, ByteSlice};
+
+/// Clang sees the program in this folder, which is on no disk. So no result holds a temporary path.
+const PROGRAM_FOLDER: &str = "/hiprtc-program/";
+/// What clang takes a program's precompiled opening lines for.
+pub const OPENING_PATH: &str = "/hiprtc-program/(hiprtc-opening)";
+pub const OPENING_FILE: &str = "opening";
+const PROGRAM_FILE: &str = "program";
+
+#[derive(Clone)]
+pub struct Unit<'a> {
+    pub compile: &'a Compile,
+    pub text: Vec<u8>,
+    pub flags: Vec<&'a Flag>,
+    /// The text is the opening alone, which is on the stage.
+    pub is_opening: bool,
+    pub extra: Vec<BString>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Emit {
+    Product,
+    Preprocessed,
+    PrecompiledHeader,
+    UnoptimisedIr,
+}
+
+impl<'a> Unit<'a> {
+    pub fn whole(compile: &'a Compile) -> Self {
+        Self::ending(compile, b"", 0)
+    }
+
+    /// The program from byte `start` on, after `head` and before its name expressions.
+    pub fn ending(compile: &'a Compile, head: &[u8], start: usize) -> Self {
+        let mut text = [head, &compile.source.text[start..]].concat();
+        for (index, expression) in compile.source.expressions.iter().enumerate() {
+            text.extend(expression.definitions(index + 1));
+        }
+        let flags = compile.options.flags.iter().collect();
+        Self { compile, text, flags, is_opening: false, extra: Vec::new() }
+    }
+
+    fn command_line(&self, emit: Emit, stage: &Stage) -> Vec<BString> {
+        let name = &self.compile.source.name;
+        let (path, file) = match self.is_opening {
+            true => (OPENING_PATH.into(), OPENING_FILE),
+            false => (program_path(name), PROGRAM_FILE),
+        };
+        let mut line = vec![unit_id(self.compile), "-I".into(), stage.include_folder()];
+        line.extend(remap(&path, &stage.path(file)));
+        line.extend(stage.absolute_headers().flat_map(|(name, file)| remap(name, &file)));
+        line.extend([
+            rename(&stage.include_folder(), b""),
+            rename(&stage.builtin_folder(), b""),
+            rename(&program_path(name), name),
+            "-fdebug-compilation-dir=.".into(),
+        ]);
+        for flag in &self.flags {
+            match flag.role {
+                Role::BuiltinHeader => line.extend(["-include".into(), stage.builtin_header()]),
+                _ => line.extend(flag.words.iter().cloned()),
+            }
+        }
+        if self.compile.options.has(&Role::BuiltinHeader) {
+            line.extend(["-idirafter".into(), stage.builtin_folder()]);
+        }
+        line.extend(self.extra.iter().cloned());
+        line.extend(for_frontend(match emit {
+            Emit::Product if self.compile.product == Product::Assembly => &["-S"],
+            Emit::Product => &[],
+            Emit::Preprocessed => &["-E", "-P"],
+            Emit::PrecompiledHeader => &["-emit-pch", "-fno-pch-timestamp"],
+            Emit::UnoptimisedIr => &["-emit-llvm", "-disable-llvm-passes"],
+        }));
+        // COMGR adds its own input last. That is an object file by its name, and so is ignored.
+        line.extend(["-x".into(), "hip".into(), path]);
+        line.extend(["--start-no-unused-arguments", "-x", "none"].map(BString::from));
+        line
+    }
+}
+
+impl Compiler {
+    pub(super) fn run(&self, unit: &Unit, emit: Emit) -> Result<Run> {
+        let file = if unit.is_opening { OPENING_FILE } else { PROGRAM_FILE };
+        self.stage.write(file, &unit.text)?;
+        let action = match unit.compile.product {
+            Product::Bitcode => Action::SourceToBitcode,
+            Product::Code | Product::Assembly => Action::SourceToRelocatable,
+        };
+        let line = unit.command_line(emit, &self.stage);
+        let placeholder = Data { kind: Kind::Source, name: "unused.o", bytes: b"\n" };
+        let recording = Recording::begin(&self.stage, Some(self.stage.path(file)));
+        let step = self.comgr.run(action, &unit.compile.target, &line, &[placeholder]);
+        let inputs = recording.end(unit.compile.options.has(&Role::Unfamiliar));
+        let is_real = |input: &crate::cache::Input| !input.path.starts_with_str(PROGRAM_FOLDER);
+        Ok(Run {
+            product: step.product,
+            log: log::without_temporary_paths(&step.log, &self.stage),
+            inputs: inputs.map(|inputs| inputs.into_iter().filter(is_real).collect()),
+        })
+    }
+}
+
+/// It keeps the name where it can, so that a program may include itself.
+pub fn program_path(name: &[u8]) -> BString {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"._-+".contains(byte);
+    let base = name.rsplit_str("/").next().unwrap_or(name);
+    let is_usable =
+        base.len() < 200 && base.iter().all(is_plain) && base.iter().any(|b| *b != b'.');
+    [PROGRAM_FOLDER.as_bytes(), if is_usable { base } else { b"(program)" }].concat().into()
+}
+
+pub fn for_frontend(words: &[&str]) -> Vec<BString> {
+    words.iter().flat_map(|word| ["-Xclang".into(), (*word).into()]).collect()
+}
+
+/// Makes clang read `file` wherever it looks for `path`.
+pub fn remap(path: &[u8], file: &[u8]) -> [BString; 4] {
+    ["-Xclang".into(), "-remap-file".into(), "-Xclang".into(), [path, b";", file].concat().into()]
+}
+
+/// Changes the start of paths in `__FILE__` and in debug information.
+pub fn rename(prefix: &[u8], replacement: &[u8]) -> BString {
+    [b"-ffile-prefix-map=", prefix, b"=", replacement].concat().into()
+}
+
+/// Clang's own id would come from a path. Only units that get linked together need to differ.
+fn unit_id(compile: &Compile) -> BString {
+    if compile.product != Product::Bitcode {
+        return "-cuid=hiprtc".into();
+    }
+    // Comments and line endings must not change the code.
+    fn words(text: &[u8]) -> Vec<&[u8]> {
+        let tokens = cxx::tokens(text).filter(|token| token.kind != cxx::Kind::Newline);
+        tokens.map(|token| token.text).collect()
+    }
+    let Source { name, text, headers, expressions } = &*compile.source;
+    let headers: Vec<_> = headers.iter().map(|(name, text)| (name, words(text))).collect();
+    let options: Vec<_> = compile.options.words().collect();
+    format!("-cuid={}", lasting_digest(&(name, words(text), headers, expressions, options))).into()
+}

@@ -1,0 +1,122 @@
+//! What we need to know of an LLVM module: its target, and its symbols.
+
+use super::FormatError::{self, Damaged};
+use super::bitstream::{self, Contents, Record};
+use crate::request::Target;
+use bstr::ByteSlice;
+use std::ops::Range;
+
+pub const MAGIC: &[u8] = b"BC\xc0\xde";
+
+const MODULE_BLOCK: u64 = 8;
+const ATTRIBUTE_GROUP_BLOCK: u64 = 10;
+const CONSTANTS_BLOCK: u64 = 11;
+const FUNCTION_BLOCK: u64 = 12;
+const METADATA_KIND_BLOCK: u64 = 22;
+const STRING_TABLE_BLOCK: u64 = 23;
+
+const TRIPLE: u64 = 2;
+const VARIABLE: u64 = 7;
+const FUNCTION: u64 = 8;
+const ALIAS: u64 = 14;
+const INDIRECT_FUNCTION: u64 = 15;
+
+const SET_TYPE: u64 = 1;
+const AGGREGATE: u64 = 7;
+const CAST: u64 = 11;
+
+pub struct Module<'a> {
+    contents: Contents<'a>,
+    strings: &'a [u8],
+}
+
+pub struct Symbol<'a> {
+    pub name: &'a [u8],
+    pub is_defined: bool,
+}
+
+impl<'a> Module<'a> {
+    pub fn parse(bitcode: &'a [u8]) -> Result<Self, FormatError> {
+        if !bitcode.starts_with(MAGIC) {
+            return Err(FormatError::Foreign("LLVM bitcode"));
+        }
+        let top = bitstream::top_level(bitcode)?;
+        let strings = top.enter(STRING_TABLE_BLOCK)?.record(1).ok_or(Damaged)?.blob;
+        Ok(Self { contents: top.enter(MODULE_BLOCK)?, strings })
+    }
+
+    pub fn is_for_amd_gpus(&self) -> bool {
+        self.contents.record(TRIPLE).is_none_or(|triple| text(triple).starts_with(b"amdgcn"))
+    }
+
+    /// The target that the module's functions were compiled for, if it has any.
+    pub fn target(&self) -> Option<Target> {
+        let groups = self.contents.enter(ATTRIBUTE_GROUP_BLOCK).ok()?;
+        groups.records.iter().map(text).find_map(|group| {
+            let value =
+                |key: &str| group.split_once_str(key)?.1.split_str("\0").next()?.to_str().ok();
+            let mut id = value("target-cpu\0")?.to_owned();
+            for feature in value("target-features\0").unwrap_or_default().split(',') {
+                if let Some((sign, name @ ("sramecc" | "xnack"))) = feature.split_at_checked(1) {
+                    id += &format!(":{name}{sign}");
+                }
+            }
+            id.parse().ok()
+        })
+    }
+
+    pub fn symbols(&self) -> impl Iterator<Item = Symbol<'a>> {
+        self.globals().map(|global| Symbol {
+            name: self.name(global),
+            is_defined: match global.code {
+                VARIABLE => global.operands.get(4) != Some(&0),
+                FUNCTION => global.operands.get(4) == Some(&0),
+                _ => true,
+            },
+        })
+    }
+
+    /// Each variable that is a pair of pointers, with the symbol that its second one points to.
+    pub fn pointer_pairs(&self) -> Vec<(&'a [u8], &'a [u8])> {
+        let constants = self.contents.enter(CONSTANTS_BLOCK).unwrap_or_default();
+        // Values are numbered in this order.
+        let globals: Vec<_> = self.globals().collect();
+        let constants: Vec<_> = constants.records.iter().filter(|r| r.code != SET_TYPE).collect();
+        let constant = |id: u64, code| {
+            let record = constants.get((id as usize).checked_sub(globals.len())?)?;
+            (record.code == code).then_some(&record.operands)
+        };
+        let pair = |variable: &Record| {
+            let initializer = variable.operands.get(4)?.checked_sub(1)?;
+            let &[_, pointer] = &constant(initializer, AGGREGATE)?[..] else { return None };
+            let pointer = constant(pointer, CAST).and_then(|cast| cast.get(2)).unwrap_or(&pointer);
+            Some((self.name(variable), self.name(globals.get(*pointer as usize)?)))
+        };
+        globals.iter().filter(|global| global.code == VARIABLE).filter_map(|v| pair(v)).collect()
+    }
+
+    /// Whether it holds clang's raw source offsets, as inline assembly does.
+    pub fn has_source_offsets(&self) -> bool {
+        let kinds = self.contents.enter(METADATA_KIND_BLOCK).unwrap_or_default();
+        kinds.records.iter().any(|kind| text(kind).ends_with(b"srcloc"))
+    }
+
+    /// The bytes of the body of the last function.
+    pub fn last_body(&self) -> Option<Range<usize>> {
+        Some(self.contents.blocks.iter().rfind(|block| block.id == FUNCTION_BLOCK)?.range.clone())
+    }
+
+    fn globals(&self) -> impl Iterator<Item = &Record<'a>> {
+        let codes = [VARIABLE, FUNCTION, ALIAS, INDIRECT_FUNCTION];
+        self.contents.records.iter().filter(move |record| codes.contains(&record.code))
+    }
+
+    fn name(&self, global: &Record) -> &'a [u8] {
+        let &[offset, size, ..] = &global.operands[..] else { return b"" };
+        self.strings.get(offset as usize..).and_then(|s| s.get(..size as usize)).unwrap_or_default()
+    }
+}
+
+fn text(record: &Record) -> Vec<u8> {
+    record.operands.iter().map(|operand| *operand as u8).collect()
+}

@@ -1,0 +1,256 @@
+//! LLVM's bitstream container, which holds both bitcode and precompiled headers.
+
+use super::FormatError::{self, Damaged};
+use std::ops::Range;
+
+type Result<T> = std::result::Result<T, FormatError>;
+
+/// A block that has not been read yet. Its range counts bytes from the start of the stream.
+#[derive(Clone, Debug)]
+pub struct Block<'a> {
+    pub id: u64,
+    pub range: Range<usize>,
+    stream: &'a [u8],
+    abbreviation_width: u32,
+}
+
+#[derive(Debug, Default)]
+pub struct Record<'a> {
+    pub code: u64,
+    pub operands: Vec<u64>,
+    pub blob: &'a [u8],
+    /// The bit at which the code starts, if the record is not abbreviated.
+    pub plain_at: Option<usize>,
+}
+
+/// What lies directly in a block, in order.
+#[derive(Debug, Default)]
+pub struct Contents<'a> {
+    pub blocks: Vec<Block<'a>>,
+    pub records: Vec<Record<'a>>,
+}
+
+/// The top level of a stream, which follows four bytes of magic.
+pub fn top_level(stream: &[u8]) -> Result<Contents<'_>> {
+    let mut bits = Bits { bytes: stream, position: 32 };
+    let mut contents = Contents::default();
+    // Archives and wrappers pad a stream with a few bytes.
+    while bits.left() >= 64 && bits.fixed(2)? == ENTER_BLOCK {
+        contents.blocks.push(bits.skip_block(stream)?);
+    }
+    Ok(contents)
+}
+
+const END_BLOCK: u64 = 0;
+const ENTER_BLOCK: u64 = 1;
+const DEFINE_ABBREVIATION: u64 = 2;
+const PLAIN_RECORD: u64 = 3;
+const BLOCK_INFO: u64 = 0;
+
+#[derive(Clone, Copy, Debug)]
+enum Operand {
+    Literal(u64),
+    Fixed(u32),
+    Variable(u32),
+    Char6,
+    Array,
+    Blob,
+}
+
+type Abbreviation = Vec<Operand>;
+
+impl<'a> Contents<'a> {
+    /// Reads the first block with this id.
+    pub fn enter(&self, id: u64) -> Result<Contents<'a>> {
+        let block = self.blocks.iter().find(|block| block.id == id).ok_or(Damaged)?;
+        let mut inherited = Vec::new();
+        if let Some(info) = self.blocks.iter().find(|block| block.id == BLOCK_INFO) {
+            info.read(Vec::new(), Some((id, &mut inherited)))?;
+        }
+        block.read(inherited, None)
+    }
+
+    pub fn record(&self, code: u64) -> Option<&Record<'a>> {
+        self.records.iter().find(|record| record.code == code)
+    }
+}
+
+impl<'a> Block<'a> {
+    /// In a block-info block, the abbreviations for the id in `collect` go to its list.
+    fn read(
+        &self,
+        mut abbreviations: Vec<Abbreviation>,
+        mut collect: Option<(u64, &mut Vec<Abbreviation>)>,
+    ) -> Result<Contents<'a>> {
+        let bytes = &self.stream[..self.range.end];
+        let mut bits = Bits { bytes, position: self.range.start * 8 };
+        let mut contents = Contents::default();
+        // Operands can take no bits at all, so a small block could otherwise fill the memory.
+        let mut operand_budget = bits.left() * 4;
+        loop {
+            let record = match bits.fixed(self.abbreviation_width)? {
+                END_BLOCK => return Ok(contents),
+                ENTER_BLOCK => {
+                    contents.blocks.push(bits.skip_block(self.stream)?);
+                    continue;
+                }
+                DEFINE_ABBREVIATION => {
+                    let abbreviation = bits.abbreviation()?;
+                    let described = contents.records.iter().rfind(|record| record.code == 1);
+                    match &mut collect {
+                        None => abbreviations.push(abbreviation),
+                        Some((id, list)) if described.is_some_and(|r| r.operands == [*id]) => {
+                            list.push(abbreviation);
+                        }
+                        Some(_) => {}
+                    }
+                    continue;
+                }
+                PLAIN_RECORD => bits.plain_record()?,
+                id => bits.record(abbreviations.get(id as usize - 4).ok_or(Damaged)?)?,
+            };
+            operand_budget = operand_budget.checked_sub(record.operands.len()).ok_or(Damaged)?;
+            contents.records.push(record);
+        }
+    }
+}
+
+struct Bits<'a> {
+    bytes: &'a [u8],
+    position: usize,
+}
+
+impl<'a> Bits<'a> {
+    fn left(&self) -> usize {
+        (self.bytes.len() * 8).saturating_sub(self.position)
+    }
+
+    fn fixed(&mut self, width: u32) -> Result<u64> {
+        if width > 32 || width as usize > self.left() {
+            return Err(Damaged);
+        }
+        let rest = self.bytes.get(self.position / 8..).ok_or(Damaged)?;
+        let word = match rest.first_chunk() {
+            Some(word) => u64::from_le_bytes(*word),
+            None => rest.iter().rfold(0, |word, byte| word << 8 | u64::from(*byte)),
+        };
+        let value = word >> (self.position % 8) & ((1 << width) - 1);
+        self.position += width as usize;
+        Ok(value)
+    }
+
+    fn variable(&mut self, width: u32) -> Result<u64> {
+        let (mut value, mut shift) = (0, 0);
+        while width > 1 && shift < 64 {
+            let chunk = self.fixed(width)?;
+            value |= (chunk & ((1 << (width - 1)) - 1)) << shift;
+            if chunk >> (width - 1) == 0 {
+                return Ok(value);
+            }
+            shift += width - 1;
+        }
+        Err(Damaged)
+    }
+
+    /// A count of things that each take at least one bit.
+    fn count(&mut self, width: u32) -> Result<usize> {
+        usize::try_from(self.variable(width)?).ok().filter(|n| *n <= self.left()).ok_or(Damaged)
+    }
+
+    /// Passes over `length` bytes that start and end on a 32-bit boundary.
+    fn skip_aligned(&mut self, length: usize) -> Result<Range<usize>> {
+        let start = self.position.next_multiple_of(32) / 8;
+        self.position = (start + length).next_multiple_of(4) * 8;
+        (start + length <= self.bytes.len()).then_some(start..start + length).ok_or(Damaged)
+    }
+
+    fn skip_block(&mut self, stream: &'a [u8]) -> Result<Block<'a>> {
+        let id = self.variable(8)?;
+        let abbreviation_width = u32::try_from(self.variable(4)?).or(Err(Damaged))?;
+        self.skip_aligned(0)?;
+        let words = self.fixed(32)? as usize;
+        Ok(Block { id, range: self.skip_aligned(words * 4)?, stream, abbreviation_width })
+    }
+
+    fn abbreviation(&mut self) -> Result<Abbreviation> {
+        let count = self.count(5)?;
+        let mut operand = || {
+            if self.fixed(1)? == 1 {
+                return Ok(Operand::Literal(self.variable(8)?));
+            }
+            Ok(match self.fixed(3)? {
+                encoding @ (1 | 2) => match u32::try_from(self.variable(5)?).or(Err(Damaged))? {
+                    0 => Operand::Literal(0),
+                    width if encoding == 1 => Operand::Fixed(width),
+                    width => Operand::Variable(width),
+                },
+                3 => Operand::Array,
+                4 => Operand::Char6,
+                5 => Operand::Blob,
+                _ => return Err(Damaged),
+            })
+        };
+        (0..count).map(|_| operand()).collect()
+    }
+
+    fn scalar(&mut self, operand: Operand) -> Result<u64> {
+        const CHAR6: &[u8; 64] =
+            b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
+        match operand {
+            Operand::Literal(value) => Ok(value),
+            Operand::Fixed(width) => self.fixed(width),
+            Operand::Variable(width) => self.variable(width),
+            Operand::Char6 => Ok(CHAR6[self.fixed(6)? as usize].into()),
+            Operand::Array | Operand::Blob => Err(Damaged),
+        }
+    }
+
+    fn plain_record(&mut self) -> Result<Record<'a>> {
+        let plain_at = Some(self.position);
+        let code = self.variable(6)?;
+        let operands = (0..self.count(6)?).map(|_| self.variable(6)).collect::<Result<_>>()?;
+        Ok(Record { code, operands, blob: &[], plain_at })
+    }
+
+    fn record(&mut self, abbreviation: &[Operand]) -> Result<Record<'a>> {
+        let mut layout = abbreviation.iter().copied();
+        let code = self.scalar(layout.next().ok_or(Damaged)?)?;
+        let mut record = Record { code, ..Record::default() };
+        while let Some(operand) = layout.next() {
+            match operand {
+                Operand::Array => {
+                    let element = layout.next().ok_or(Damaged)?;
+                    for _ in 0..self.count(6)? {
+                        record.operands.push(self.scalar(element)?);
+                    }
+                }
+                Operand::Blob => {
+                    let length = self.count(6)?;
+                    record.blob = &self.bytes[self.skip_aligned(length)?];
+                }
+                scalar => record.operands.push(self.scalar(scalar)?),
+            }
+        }
+        Ok(record)
+    }
+}
+
+/// Writes a plain record over one of the same size in bits that starts at `position`.
+pub fn overwrite_record(stream: &mut [u8], mut position: usize, code: u64, operands: &[u64]) {
+    for mut value in [code, operands.len() as u64].into_iter().chain(operands.iter().copied()) {
+        loop {
+            let more = value >> 5 != 0;
+            let chunk = value & 0x1f | u64::from(more) << 5;
+            for bit in 0..6 {
+                let byte = &mut stream[position / 8];
+                *byte =
+                    *byte & !(1 << (position % 8)) | ((chunk >> bit & 1) as u8) << (position % 8);
+                position += 1;
+            }
+            value >>= 5;
+            if !more {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Just enough of a C++ lexer to tell names and brackets from comments and literals.
+
+use bstr::ByteSlice;
+use std::fmt::Write;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Identifier,
+    Number,
+    Literal,
+    /// A literal or comment that lacks its end.
+    Unterminated,
+    /// One byte of punctuation.
+    Punctuation,
+    /// The end of a line that no backslash or comment continues.
+    Newline,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Token<'a> {
+    pub kind: Kind,
+    pub start: usize,
+    pub text: &'a [u8],
+}
+
+impl Token<'_> {
+    pub fn end(&self) -> usize {
+        self.start + self.text.len()
+    }
+}
+
+pub fn tokens(text: &[u8]) -> impl Iterator<Item = Token<'_>> {
+    let mut position = 0;
+    std::iter::from_fn(move || {
+        while position < text.len() {
+            let start = position;
+            let (kind, length) = next(&text[start..]);
+            position += length;
+            if let Some(kind) = kind {
+                return Some(Token { kind, start, text: &text[start..position] });
+            }
+        }
+        None
+    })
+}
+
+pub fn identifiers(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    tokens(text).filter(|token| token.kind == Kind::Identifier).map(|token| token.text)
+}
+
+/// A string literal that holds exactly `bytes`.
+pub fn string_literal(bytes: &[u8]) -> String {
+    let mut literal = String::from('"');
+    for &byte in bytes {
+        match byte {
+            b' '..=b'~' if !b"\"\\?".contains(&byte) => literal.push(byte.into()),
+            _ => write!(literal, "\\{byte:03o}").expect("a string takes any text"),
+        }
+    }
+    literal + "\""
+}
+
+/// The kind and length of what `rest` starts with. Spaces and comments have no kind.
+fn next(rest: &[u8]) -> (Option<Kind>, usize) {
+    let ended = |kind, end: Option<usize>| match end {
+        Some(end) => (kind, end),
+        None => (Some(Kind::Unterminated), rest.len()),
+    };
+    match rest {
+        [b'\n', ..] => (Some(Kind::Newline), 1),
+        [b' ' | b'\t' | b'\r' | 0x0b | 0x0c, ..] => (None, 1),
+        [b'\\', ..] if let Some(length) = splice(rest) => (None, length),
+        [b'/', b'/', ..] => (None, line_end(rest)),
+        [b'/', b'*', body @ ..] => ended(None, body.find("*/").map(|at| at + 4)),
+        [b'"' | b'\'', ..] => quoted(rest),
+        [b'0'..=b'9', ..] => (Some(Kind::Number), number(rest)),
+        [first, ..] if is_word_byte(*first) => {
+            let length = rest.iter().take_while(|byte| is_word_byte(**byte)).count();
+            match rest.split_at(length) {
+                (b"R" | b"LR" | b"uR" | b"UR" | b"u8R", [b'"', body @ ..]) => {
+                    ended(Some(Kind::Literal), raw_string(body).map(|end| length + 1 + end))
+                }
+                _ => (Some(Kind::Identifier), length),
+            }
+        }
+        _ => (Some(Kind::Punctuation), 1),
+    }
+}
+
+pub fn is_word_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'$' || !byte.is_ascii()
+}
+
+/// The length of a backslash that ends a line. Clang allows spaces after it.
+fn splice(rest: &[u8]) -> Option<usize> {
+    let end = 1 + rest[1..].iter().take_while(|byte| b" \t\r".contains(byte)).count();
+    (rest.get(end) == Some(&b'\n')).then_some(end + 1)
+}
+
+fn line_end(rest: &[u8]) -> usize {
+    let is_spliced =
+        |end: &usize| rest[..*end].iter().rfind(|byte| !b" \t\r".contains(byte)) == Some(&b'\\');
+    rest.find_iter("\n").find(|end| !is_spliced(end)).unwrap_or(rest.len())
+}
+
+fn quoted(rest: &[u8]) -> (Option<Kind>, usize) {
+    let mut end = 1;
+    while let Some(&byte) = rest.get(end) {
+        match byte {
+            b'\n' => break,
+            b'\\' => end += splice(&rest[end..]).unwrap_or(2),
+            _ if byte == rest[0] => return (Some(Kind::Literal), end + 1),
+            _ => end += 1,
+        }
+    }
+    (Some(Kind::Unterminated), end.min(rest.len()))
+}
+
+fn number(rest: &[u8]) -> usize {
+    let continues = |at: &usize| match rest[*at] {
+        b'\'' => rest.get(at + 1).is_some_and(|byte| is_word_byte(*byte)),
+        byte => is_word_byte(byte) || byte == b'.',
+    };
+    (0..rest.len()).take_while(continues).count()
+}
+
+/// The length of `delimiter( ... )delimiter"`.
+fn raw_string(body: &[u8]) -> Option<usize> {
+    let delimiter = &body[..body.iter().take(17).position(|byte| *byte == b'(')?];
+    let closer = [b")", delimiter, b"\""].concat();
+    Some(body.find(&closer)? + closer.len())
+}

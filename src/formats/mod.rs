@@ -1,0 +1,17 @@
+//! Readers and writers of the formats that pass through us. None of them does any I/O.
+
+pub mod bitcode;
+pub mod bitstream;
+pub mod bundle;
+pub mod code_object;
+pub mod cxx;
+pub mod pch;
+
+/// Data is not what it should be. The text completes "the input ...".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FormatError {
+    #[error("is cut short or damaged")]
+    Damaged,
+    #[error("is not {0}")]
+    Foreign(&'static str),
+}

@@ -1,0 +1,40 @@
+//! The last resort: the compiler in the host's own process, with no shortcut and no protection.
+
+use crate::codec::as_path;
+use crate::compiler::{Compiler, Stage};
+use crate::error::{ErrorKind, Result};
+use crate::request::{Outcome, Request, ServedBy};
+use crate::rocm::loaded;
+use crate::worker::scratch::Scratch;
+use libloading::os::unix::Library;
+use std::fs::canonicalize;
+
+pub fn run(request: &Request) -> Outcome {
+    let outcome =
+        try_run(request).unwrap_or_else(|error| Outcome::new(ServedBy::InProcess, Err(error)));
+    Outcome { served_by: ServedBy::InProcess, inputs: None, ..outcome }
+}
+
+fn try_run(request: &Request) -> Result<Outcome> {
+    let rocm = &request.context.rocm;
+    let wanted = canonicalize(as_path(&rocm.comgr)).ok();
+    let mut present = loaded::libraries(&["libamd_comgr."]).into_iter();
+    if let Some(other) = present.find(|library| canonicalize(library).ok() != wanted) {
+        let cause = format!(
+            "no worker can start, and {} cannot be loaded beside {}",
+            rocm.comgr,
+            other.display()
+        );
+        return Err(ErrorKind::Unavailable.because(cause));
+    }
+    if let Some(own) = loaded::own_library() {
+        // What follows leaves destructors of ours in the calling thread, so we must stay loaded.
+        // SAFETY: the library is loaded already, so no code runs.
+        let _ = unsafe {
+            Library::open(Some(own), libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE)
+        };
+    }
+    let scratch = Scratch::create()?;
+    scratch.sweep_neighbours();
+    Ok(Compiler::new(rocm, Stage::new(scratch.path().into()))?.plain(request))
+}

@@ -1,0 +1,56 @@
+//! Compiles HIP kernels for AMD GPUs at run time, to the same machine code as AMD's `libhiprtc`.
+//!
+//! ```
+//! let source = "extern \"C\" __global__ void twice(float* x) { x[threadIdx.x] *= 2; }";
+//! let mut program = hiprtc::Program::new("twice.cu", source)?;
+//! program.compile(["--offload-arch=gfx90a"])?;
+//! let code = program.code().unwrap(); // for hipModuleLoadData
+//! assert_eq!(hiprtc::inspect(code)?[0].kernels[0].name, "twice");
+//! # Ok::<(), hiprtc::Error>(())
+//! ```
+//!
+//! ROCm is found at run time, and no GPU is needed if the options name a target.
+//!
+//! # Getting a worker
+//!
+//! Compiles run in a worker process, which is the `hiprtc` command of the same version of this
+//! crate. Install it with `cargo install`, or ship it beside your program, or name it in
+//! `HIPRTC_WORKER`. Without one, compiles run in your own process: they are as slow as AMD's, and
+//! a compiler crash ends it. [`Program::report`] tells which happened.
+
+mod api;
+mod cache;
+mod capi;
+mod codec;
+mod compiler;
+mod error;
+mod formats;
+mod host;
+mod request;
+mod rocm;
+mod settings;
+mod worker;
+
+pub use api::{Linker, Program, Report, inspect, supported_targets};
+pub use error::{Error, ErrorKind, Result};
+pub use formats::code_object::{Argument, Kernel, Metadata};
+pub use host::Canceller;
+pub use request::target::TargetError;
+pub use request::{Miss, ServedBy, Target};
+
+/// For our own command line, tests and fuzz targets. Any of it can change.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::api::record;
+    pub use crate::cache::{Store, remote};
+    pub use crate::capi::{extensions, link, program};
+    pub use crate::codec::as_path;
+    pub use crate::compiler::shortcuts::cuts;
+    pub use crate::compiler::{log, observer};
+    pub use crate::formats::{bitcode, bundle, code_object, cxx, pch};
+    pub use crate::host::context;
+    pub use crate::request::{Compile, Product, Request, Source, Task, limits, names, options};
+    pub use crate::rocm::{HipVersion, device};
+    pub use crate::settings::{Settings, TALLY_VARIABLE};
+    pub use crate::worker::{launch, main as worker_main, protocol};
+}

@@ -1,0 +1,152 @@
+//! A compile is a function from a [`Request`] to an [`Outcome`]. Both are plain data.
+
+pub mod limits;
+pub mod names;
+mod nvrtc;
+pub mod options;
+pub mod outcome;
+pub mod target;
+
+pub use names::NameExpression;
+pub use options::{Options, Reuse, Role};
+pub use outcome::{Miss, Outcome, Output, ServedBy};
+pub use target::Target;
+
+use crate::codec::{Digest, digest};
+use crate::rocm::Installation;
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub context: Context,
+    pub task: Task,
+}
+
+/// What a result depends on in the caller's process.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Context {
+    pub rocm: Installation,
+    /// The variables that COMGR and clang read.
+    pub environment: BTreeMap<BString, BString>,
+    pub working_folder: Option<BString>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Task {
+    Compile(Compile),
+    Link(Link),
+    /// Gives a target id with all of its optional features on each line.
+    ListTargets,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Compile {
+    pub source: Arc<Source>,
+    pub options: Options,
+    pub target: Target,
+    pub product: Product,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Source {
+    pub name: BString,
+    pub text: BString,
+    pub headers: BTreeMap<BString, BString>,
+    pub expressions: Vec<NameExpression>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Product {
+    Code,
+    Bitcode,
+    Assembly,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Link {
+    /// Each holds a module for `target`.
+    pub inputs: Vec<LinkInput>,
+    pub target: Target,
+    pub link_options: Vec<BString>,
+    pub codegen_options: Options,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LinkInput {
+    pub name: String,
+    pub data: BString,
+}
+
+impl Request {
+    /// Names the result in the cache. The files that a compile reads are checked apart from it.
+    pub fn key(&self) -> Digest {
+        digest(&(self.surroundings(), &self.task))
+    }
+
+    /// The part of the context that can change this request's result.
+    pub fn surroundings(&self) -> Digest {
+        // Any option that we do not know could put the working folder into the result.
+        let folder = self.unfamiliar_options().next().and(self.context.working_folder.as_ref());
+        digest(&(self.context.key(), folder))
+    }
+
+    /// Whether an earlier result can stand in for this one: it has no side outputs.
+    pub fn is_repeatable(&self) -> bool {
+        const COMGR_DEBUGGING: [&str; 6] = [
+            "AMD_COMGR_DRIVER_OPTIONS_APPEND",
+            "AMD_COMGR_SAVE_TEMPS",
+            "AMD_COMGR_SAVE_LLVM_TEMPS",
+            "AMD_COMGR_REDIRECT_LOGS",
+            "AMD_COMGR_EMIT_VERBOSE_LOGS",
+            "AMD_COMGR_TIME_STATISTICS",
+        ];
+        !COMGR_DEBUGGING.iter().any(|name| self.context.is_set(name))
+            && self.options().is_some_and(|options| !options.has_side_outputs)
+    }
+
+    /// The options that could leave state behind in LLVM.
+    pub fn unfamiliar_options(&self) -> impl Iterator<Item = &BString> {
+        let link_options = match &self.task {
+            Task::Link(link) => &link.link_options[..],
+            _ => &[],
+        };
+        let flags = self.options().into_iter().flat_map(|options| &options.flags);
+        let flags = flags.filter(|flag| flag.role == Role::Unfamiliar);
+        flags.flat_map(|flag| &flag.words).chain(link_options)
+    }
+
+    fn options(&self) -> Option<&Options> {
+        match &self.task {
+            Task::Compile(compile) => Some(&compile.options),
+            Task::Link(link) => Some(&link.codegen_options),
+            Task::ListTargets => None,
+        }
+    }
+
+    /// What people call this request, such as `mine.cu for gfx90a`.
+    pub fn title(&self) -> String {
+        match &self.task {
+            Task::Compile(compile) => {
+                let name = compile.source.name.to_string().replace(char::is_control, " ");
+                format!("{name} for {}", compile.target)
+            }
+            Task::Link(link) => format!("link of {} inputs for {}", link.inputs.len(), link.target),
+            Task::ListTargets => "list of targets".into(),
+        }
+    }
+}
+
+impl Context {
+    /// The part of a cache key that all requests share. It leaves out where ROCm is installed,
+    /// so that entries serve other machines.
+    pub fn key(&self) -> Digest {
+        digest(&(self.rocm.hip_version, self.rocm.comgr_size, &self.environment))
+    }
+
+    pub fn is_set(&self, variable: &str) -> bool {
+        self.environment.get(variable.as_bytes()).is_some_and(|value| value != "0")
+    }
+}

@@ -1,0 +1,130 @@
+//! What a request gives.
+
+use crate::cache::Input;
+use crate::error::{Error, ErrorKind};
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::time::Duration;
+
+/// The part of an outcome that is the same whichever path served the request.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Output {
+    pub code: BString,
+    /// The symbol that each name expression names, if it names one.
+    pub lowered_names: Vec<Option<String>>,
+    pub log: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    pub output: Output,
+    pub failure: Option<ErrorKind>,
+    pub served_by: ServedBy,
+    /// Why the cache did not serve it.
+    pub miss: Option<Miss>,
+    /// What the compile saw on disk, or `None` if the result may depend on more than that.
+    pub inputs: Option<Vec<Input>>,
+    /// What the compiler wrote to its standard streams.
+    pub printed: BString,
+    /// How long the compiler took, when it ran.
+    pub compile_time: Duration,
+}
+
+/// The path that served a compile, from the fastest to the slowest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ServedBy {
+    /// A cache folder.
+    Cache = 1,
+    /// The remote cache.
+    RemoteCache,
+    /// Another thread's compile of the same request.
+    Shared,
+    /// A worker, with the program's own opening lines precompiled.
+    Preamble,
+    /// A worker, with the built-in header precompiled.
+    PrecompiledHeader,
+    /// A worker, with no shortcut.
+    Plain,
+    /// The calling process, because no worker could start.
+    InProcess,
+}
+
+/// Why the cache did not serve a compile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Miss {
+    /// No result is stored for this source, options and environment.
+    New,
+    /// A file that the compile read has changed or gone.
+    FileChanged,
+    /// A file exists now where the compile found none.
+    FileAppeared,
+    /// The stored result comes from another build of ROCm.
+    ToolchainChanged,
+    /// The stored result is damaged.
+    Damaged,
+    /// The result depends on the clock, or the compile has side outputs.
+    NotRepeatable,
+    /// The cache is switched off or has no usable folder.
+    CacheOff,
+}
+
+impl Outcome {
+    pub fn new(served_by: ServedBy, result: Result<Output, Error>) -> Self {
+        let failure = result.as_ref().err().map(Error::kind);
+        Self {
+            output: result
+                .unwrap_or_else(|error| Output { log: error.log().into(), ..Output::default() }),
+            failure,
+            served_by,
+            miss: None,
+            inputs: None,
+            printed: BString::default(),
+            compile_time: Duration::ZERO,
+        }
+    }
+
+    pub fn into_result(self) -> Result<Output, Error> {
+        match self.failure {
+            Some(kind) => Err(Error::from_log(kind, self.output.log)),
+            None => Ok(self.output),
+        }
+    }
+}
+
+impl ServedBy {
+    /// Whether a stored result served it, so that no compiler ran.
+    pub fn is_hit(self) -> bool {
+        matches!(self, Self::Cache | Self::RemoteCache)
+    }
+}
+
+impl fmt::Display for ServedBy {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Cache => "cache hit",
+            Self::RemoteCache => "remote cache hit",
+            Self::Shared => "shared with another thread",
+            Self::Preamble => "precompiled preamble",
+            Self::PrecompiledHeader => "precompiled header",
+            Self::Plain => "plain compile",
+            Self::InProcess => "plain compile in the host process",
+        })
+    }
+}
+
+impl fmt::Display for Miss {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::New => "new request",
+            Self::FileChanged => "a file changed",
+            Self::FileAppeared => "a file appeared",
+            Self::ToolchainChanged => "ROCm changed",
+            Self::Damaged => "damaged entry",
+            Self::NotRepeatable => "not repeatable",
+            Self::CacheOff => "cache off",
+        })
+    }
+}

@@ -1,0 +1,106 @@
+//! Target ids, such as `gfx90a:sramecc+:xnack-`.
+
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+const ISA_PREFIX: &str = "amdgcn-amd-amdhsa--";
+
+/// A GPU processor, with the features that are switched on or off for it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Target {
+    processor: String,
+    features: BTreeMap<String, bool>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TargetError {
+    #[error("'{0}' is an NVIDIA target; name an AMD GPU, as in --offload-arch=gfx90a")]
+    Nvidia(String),
+    #[error("'{0}' is not a target id, which looks like gfx90a or gfx90a:sramecc+:xnack-")]
+    Malformed(String),
+    #[error("this ROCm has no target '{0}'; the nearest is '{1}'")]
+    Unknown(String, String),
+    #[error("the target '{0}' has no feature '{1}'")]
+    UnknownFeature(String, String),
+}
+
+impl Target {
+    /// The processor's name, such as `gfx90a`.
+    pub fn processor(&self) -> &str {
+        &self.processor
+    }
+
+    /// The names of the features that the id mentions, such as `xnack`.
+    pub fn features(&self) -> impl Iterator<Item = &str> {
+        self.features.keys().map(String::as_str)
+    }
+
+    /// From COMGR's name for a target, or from the name of a bundle's entry.
+    pub(crate) fn from_isa_name(name: &str) -> Option<Self> {
+        name.split_once("amdgcn-amd-amdhsa-")?.1.trim_start_matches('-').parse().ok()
+    }
+
+    pub(crate) fn isa_name(&self) -> String {
+        format!("{ISA_PREFIX}{self}")
+    }
+
+    /// Fails unless one of `known` has this processor and all of these features.
+    pub(crate) fn check_against(&self, known: &[Self]) -> Result<(), TargetError> {
+        let name = &self.processor;
+        let likeness = |other: &&Self| (strsim::jaro_winkler(name, &other.processor) * 1e6) as u32;
+        let Some(nearest) = known.iter().max_by_key(likeness) else { return Ok(()) };
+        if nearest.processor != *name {
+            return Err(TargetError::Unknown(name.clone(), nearest.processor.clone()));
+        }
+        match self.features().find(|feature| !nearest.features.contains_key(*feature)) {
+            Some(feature) => Err(TargetError::UnknownFeature(name.clone(), feature.into())),
+            None => Ok(()),
+        }
+    }
+
+    /// The id that has the features of both, unless they contradict each other.
+    pub(crate) fn merge(&self, other: &Self) -> Option<Self> {
+        let mut merged = self.clone();
+        let mut agrees = |(name, on): (&String, &bool)| {
+            merged.features.insert(name.clone(), *on).is_none_or(|before| before == *on)
+        };
+        (self.processor == other.processor && other.features.iter().all(&mut agrees))
+            .then_some(merged)
+    }
+}
+
+impl FromStr for Target {
+    type Err = TargetError;
+
+    fn from_str(id: &str) -> Result<Self, TargetError> {
+        if ["sm_", "compute_", "lto_"].iter().any(|prefix| id.starts_with(prefix)) {
+            return Err(TargetError::Nvidia(id.into()));
+        }
+        let is_name = |name: &&str| {
+            !name.is_empty()
+                && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
+        };
+        let malformed = || TargetError::Malformed(id.into());
+        let mut parts = id.split(':');
+        let processor = parts.next().filter(is_name).ok_or_else(malformed)?.into();
+        let mut features = BTreeMap::new();
+        for part in parts {
+            let name = part.strip_suffix(['+', '-']).filter(is_name).ok_or_else(malformed)?;
+            if features.insert(name.into(), part.ends_with('+')).is_some() {
+                return Err(malformed());
+            }
+        }
+        Ok(Self { processor, features })
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.processor)?;
+        self.features
+            .iter()
+            .try_for_each(|(name, on)| write!(formatter, ":{name}{}", if *on { '+' } else { '-' }))
+    }
+}

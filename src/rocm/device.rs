@@ -1,0 +1,45 @@
+//! The GPU that the calling thread uses, according to the HIP runtime.
+
+use super::{Installation, loaded};
+use crate::codec::as_path;
+use crate::request::Target;
+use libloading::Library;
+use std::ffi::{CStr, c_int};
+
+/// `hipDeviceProp_t` in its layout of ROCm 6.0, which later releases keep.
+#[repr(C, align(8))]
+struct Properties([u8; 1472]);
+const TARGET_OFFSET: usize = 1160;
+
+/// The current device's target, or why there is none.
+pub fn current(rocm: &Installation) -> Result<Target, String> {
+    let versioned = format!("libamdhip64.so.{}", rocm.hip_version.major);
+    let mut candidates = loaded::libraries(&["libamdhip64."]);
+    candidates.push("libamdhip64.so".into());
+    candidates.extend([as_path(&rocm.comgr).with_file_name(&versioned), versioned.into()]);
+    // SAFETY: the HIP runtime is made to be loaded at any time; AMD's library loads it so too.
+    let runtime = candidates.iter().find_map(|name| unsafe { Library::new(name) }.ok());
+    // The runtime starts threads, so it must stay loaded.
+    let runtime = std::mem::ManuallyDrop::new(runtime.ok_or("the HIP runtime is not installed")?);
+
+    let (mut device, mut properties) = (0, Properties([0; _]));
+    // SAFETY: these are the functions' types in HIP's header, and the pointers are to our values.
+    let status = unsafe {
+        let get_device = runtime.get::<unsafe extern "C" fn(*mut c_int) -> c_int>("hipGetDevice");
+        let get_properties = runtime.get::<unsafe extern "C" fn(*mut Properties, c_int) -> c_int>(
+            "hipGetDevicePropertiesR0600",
+        );
+        let (Ok(get_device), Ok(get_properties)) = (get_device, get_properties) else {
+            return Err("the HIP runtime is too old".into());
+        };
+        match get_device(&mut device) {
+            0 => get_properties(&mut properties, device),
+            error => error,
+        }
+    };
+    if status != 0 {
+        return Err(format!("the HIP runtime found no GPU (error {status})"));
+    }
+    let name = CStr::from_bytes_until_nul(&properties.0[TARGET_OFFSET..]).unwrap_or_default();
+    name.to_string_lossy().parse().map_err(|error| format!("the GPU's name {error}"))
+}

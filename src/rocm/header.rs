@@ -1,0 +1,26 @@
+//! The text that AMD's library includes before every program.
+
+use super::Installation;
+use crate::codec::as_path;
+use crate::error::{ErrorKind, Result};
+use object::{Object, ObjectSection, ReadCache};
+use std::fs::File;
+use std::path::Path;
+
+impl Installation {
+    pub fn builtin_header(&self) -> Result<Vec<u8>> {
+        read(as_path(&self.header_library)).ok_or_else(|| {
+            let library = &self.header_library;
+            ErrorKind::Unavailable
+                .because(format!("{library} has no built-in header; reinstall ROCm"))
+        })
+    }
+}
+
+/// The library is read as a file, so none of its code runs. The section ends with the text's size.
+pub fn read(library: &Path) -> Option<Vec<u8>> {
+    let file = ReadCache::new(File::open(library).ok()?);
+    let elf = object::File::parse(&file).ok()?;
+    let (text, size) = elf.section_by_name(".hipRTC_header")?.data().ok()?.split_last_chunk()?;
+    text.get(..u32::from_le_bytes(*size) as usize).map(<[u8]>::to_vec)
+}

@@ -1,0 +1,124 @@
+//! Our `HIPRTC_*` variables. They are read anew for each compile.
+
+use crate::codec::os_bytes;
+use crate::error::{ErrorKind, Result};
+use crate::rocm::HipVersion;
+use bstr::BString;
+use etcetera::BaseStrategy;
+use serde::{Deserialize, Serialize};
+use std::env;
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Fast,
+    Plain,
+    Verify,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub mode: Mode,
+    pub cache: CacheSettings,
+    pub workers: Option<NonZeroUsize>,
+    pub worker_idle: Duration,
+    pub timeout: Option<Duration>,
+    pub log: bool,
+    pub record_folder: Option<PathBuf>,
+    /// Where `hiprtc run` counts the compiles of the program that it started.
+    pub tally: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CacheSettings {
+    pub folder: Option<BString>,
+    /// The user chose `folder`, and so may mean to share it.
+    pub folder_is_chosen: bool,
+    pub read_only_folders: Vec<BString>,
+    pub size_limit: u64,
+    pub keeps_results: bool,
+    pub remote: Option<String>,
+}
+
+pub const TALLY_VARIABLE: &str = "HIPRTC_RUN_TALLY";
+
+impl Settings {
+    pub fn from_environment() -> Result<Self> {
+        let mode = parsed("HIPRTC_MODE", "fast, plain or verify", |text| match text {
+            "fast" => Some(Mode::Fast),
+            "plain" => Some(Mode::Plain),
+            "verify" => Some(Mode::Verify),
+            _ => None,
+        })?;
+        Ok(Self {
+            mode: mode.unwrap_or(Mode::Fast),
+            cache: CacheSettings::from_environment()?,
+            workers: parsed("HIPRTC_WORKERS", "a count of 1 or more", |text| text.parse().ok())?,
+            worker_idle: seconds("HIPRTC_WORKER_IDLE")?.unwrap_or(Duration::from_secs(60)),
+            timeout: seconds("HIPRTC_TIMEOUT")?,
+            log: switch("HIPRTC_LOG")?.unwrap_or(false),
+            record_folder: variable("HIPRTC_RECORD_DIR").map(PathBuf::from),
+            tally: variable(TALLY_VARIABLE).map(PathBuf::from),
+        })
+    }
+}
+
+impl CacheSettings {
+    fn from_environment() -> Result<Self> {
+        let absolute = |path: PathBuf| std::path::absolute(path).ok().map(os_bytes);
+        let chosen = variable("HIPRTC_CACHE_DIR").map(PathBuf::from);
+        let default = || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("hiprtc"));
+        let size_limit = parsed("HIPRTC_CACHE_SIZE", "a size such as 500M or 2GiB", |text| {
+            text.parse::<bytesize::ByteSize>().ok()
+        })?;
+        Ok(Self {
+            folder_is_chosen: chosen.is_some(),
+            folder: chosen.or_else(default).and_then(absolute),
+            read_only_folders: folders("HIPRTC_READONLY_CACHE").filter_map(absolute).collect(),
+            size_limit: size_limit.map_or(2 << 30, |size| size.as_u64()),
+            keeps_results: switch("HIPRTC_CACHE")?.unwrap_or(true),
+            remote: variable("HIPRTC_REMOTE_CACHE").map(|url| url.to_string_lossy().into_owned()),
+        })
+    }
+}
+
+/// For an installation that does not state its version.
+pub fn hip_version() -> Result<Option<HipVersion>> {
+    parsed("HIPRTC_HIP_VERSION", "a version such as 7.2.53211", |text| text.parse().ok())
+}
+
+/// An empty variable counts as unset.
+pub fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// The folders of a variable in the form of `PATH`.
+pub fn folders(name: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    let list = variable(name).unwrap_or_default();
+    let folders: Vec<_> = env::split_paths(&list).collect();
+    folders.into_iter().filter(|folder| !folder.as_os_str().is_empty())
+}
+
+fn parsed<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+    let Some(value) = variable(name) else { return Ok(None) };
+    let value = value.to_string_lossy();
+    let invalid = || format!("{name} is '{value}', but must be {expected}");
+    parse(value.trim()).map(Some).ok_or_else(|| ErrorKind::InvalidOption.because(invalid()))
+}
+
+fn switch(name: &str) -> Result<Option<bool>> {
+    parsed(name, "0 or 1", |text| match text.to_ascii_lowercase().as_str() {
+        "1" | "true" | "on" | "yes" => Some(true),
+        "0" | "false" | "off" | "no" => Some(false),
+        _ => None,
+    })
+}
+
+/// Zero counts as unset.
+fn seconds(name: &str) -> Result<Option<Duration>> {
+    let parse = |text: &str| Duration::try_from_secs_f64(text.parse().ok()?).ok();
+    Ok(parsed(name, "a number of seconds", parse)?.filter(|duration| !duration.is_zero()))
+}

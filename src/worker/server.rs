@@ -1,0 +1,223 @@
+//! The process that compiles: one job after another, until it is idle or large.
+
+use super::launch::Launch;
+use super::protocol::{self, Job, Reply, Way, within};
+use super::scratch::Scratch;
+use crate::cache::remote::Remote;
+use crate::cache::results::{self, Entry};
+use crate::cache::{Kind, Store, toolchain};
+use crate::codec::{Digest, as_path};
+use crate::compiler::observer::Unobserved;
+use crate::compiler::shortcuts::{Build, Needs, Shortcuts, Sources};
+use crate::compiler::{Compiler, Stage};
+use crate::error::Error;
+use crate::request::{Miss, Outcome, ServedBy};
+use crate::rocm::Installation;
+use bstr::BString;
+use std::cell::LazyCell;
+use std::fs::{self, File};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
+use std::time::{Duration, Instant};
+use std::{env, io, thread};
+
+/// LLVM can call `exit(0)` in mid-compile, so a planned end needs a status of its own.
+pub const ORDERLY_EXIT: i32 = 75;
+
+/// A precompiled header holds its files' paths, so the stage has the same one in every worker.
+const STAGE_DESCRIPTOR: i32 = 40;
+const LARGE: u64 = 350 << 20;
+const MOST_PRINTED: u64 = 16 << 20;
+/// After this long, another process's compile of the same request is taken to hang.
+const RIVAL_PATIENCE: Duration = Duration::from_secs(15);
+const HOST_PATIENCE: Duration = Duration::from_secs(24 * 3600);
+
+type Identity = LazyCell<Option<Digest>, Box<dyn FnOnce() -> Option<Digest>>>;
+
+struct Server<'a> {
+    socket: BorrowedFd<'a>,
+    printed: &'a File,
+    launch: Launch,
+    compiler: Compiler,
+    toolchain: Option<Identity>,
+    shortcuts: Shortcuts,
+    remote: Remote,
+}
+
+pub fn serve(scratch: Result<&Scratch, &Error>, printed: &File) -> io::Result<()> {
+    let socket = rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stdin(), 3)?;
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    rustix::stdio::dup2_stdout(printed)?;
+    rustix::stdio::dup2_stderr(printed)?;
+    let launch = Launch::like_this_process();
+    let handle =
+        scratch.map(|scratch| rustix::io::fcntl_dupfd_cloexec(&scratch.handle, STAGE_DESCRIPTOR));
+    let handle = handle.map_or_else(|error| Ok(Err(error.clone())), |handle| handle.map(Ok))?;
+    let root = handle.as_ref().map(|handle| format!("/proc/self/fd/{}", handle.as_raw_fd()));
+    // SAFETY: the process still has one thread.
+    root.iter().for_each(|root| unsafe { env::set_var("TMPDIR", root) });
+
+    let socket = socket.as_fd();
+    let _ = protocol::write(socket, &Reply::Ready, &within(HOST_PATIENCE));
+    let Ok(mut job) = protocol::read::<Job>(socket, &within(HOST_PATIENCE)) else { return Ok(()) };
+    let stage = root.map(|root| Stage::new(root.into())).map_err(Error::clone);
+    let compiler = match stage.and_then(|stage| Compiler::new(&job.request.context.rocm, stage)) {
+        Ok(compiler) => compiler,
+        Err(error) => {
+            let reply = Reply::Done {
+                outcome: Outcome::new(ServedBy::Plain, Err(error)),
+                is_retiring: true,
+            };
+            let _ = protocol::write(socket, &reply, &within(HOST_PATIENCE));
+            return Ok(());
+        }
+    };
+    let (shortcuts, remote) = Default::default();
+    let mut server =
+        Server { socket, printed, launch, compiler, toolchain: None, shortcuts, remote };
+    while server.work(&job).is_some() {
+        env::set_current_dir("/")?;
+        match protocol::read(socket, &within(job.idle)) {
+            Ok(next) => job = next,
+            Err(_) => break,
+        }
+    }
+    Ok(())
+}
+
+impl Server<'_> {
+    /// `None` if this was the last job.
+    fn work(&mut self, job: &Job) -> Option<()> {
+        let request = &*job.request;
+        // Where the host's folder is gone, no relative path leads anywhere; nor does one here.
+        let folder = request.context.working_folder.as_ref();
+        if folder.is_none_or(|folder| env::set_current_dir(as_path(folder)).is_err()) {
+            env::set_current_dir("/proc/self/fdinfo").ok()?;
+        }
+        let reply = |outcome| reply(self.socket, outcome);
+        let timed = |compile: &mut dyn FnMut() -> Outcome| {
+            let (start, outcome) = (Instant::now(), compile());
+            let printed = take_printed(self.printed);
+            let inputs = outcome.inputs.filter(|_| printed.is_empty() && request.is_repeatable());
+            Outcome { printed, inputs, compile_time: start.elapsed(), ..outcome }
+        };
+        if let Way::Plain = job.way {
+            return reply(timed(&mut || self.compiler.plain(request)));
+        }
+
+        let store = &Store::open(&job.cache);
+        let identity =
+            &*self.toolchain.get_or_insert_with(|| identify(store, &request.context.rocm));
+        let sources = Sources { request, store, toolchain: &|| **identity };
+        match job.way {
+            Way::Chores(build) => {
+                build.and_then(|build| build.run(&mut self.compiler, &sources));
+                store.needs_eviction().then(|| store.evict());
+                return None;
+            }
+            Way::CutAt(cut_offset) => {
+                Build::Preamble { cut_offset }.run(&mut self.compiler, &sources);
+                return reply(
+                    self.shortcuts.compile(&mut self.compiler, &sources, Some(cut_offset)).0,
+                );
+            }
+            Way::Plain | Way::Fast => {}
+        }
+
+        let mut needs = Needs::default();
+        let mut compile = || {
+            let outcome;
+            (outcome, needs) = self.shortcuts.compile(&mut self.compiler, &sources, None);
+            outcome
+        };
+        let (outcome, upload) =
+            through_caches(job, &sources, &mut self.remote, || timed(&mut compile));
+        let has_compiled = outcome.failure.is_none() && !outcome.served_by.is_hit();
+        let goes_on = reply(outcome);
+
+        let build = has_compiled.then(|| needs.choose_build(&sources)).flatten();
+        if (build.is_some() || store.needs_eviction())
+            && let Ok(helper) = self.launch.start(None)
+        {
+            let chores = Job { way: Way::Chores(build), ..job.clone() };
+            let _ = protocol::write(helper.socket(), &chores, &within(Duration::from_secs(5)));
+        }
+        if let Some((url, entry)) = job.cache.remote.as_ref().zip(upload) {
+            self.remote.put(url, store, &request.key(), &entry);
+        }
+        goes_on
+    }
+}
+
+/// Finds the result, or compiles and stores it. A new entry comes back for the remote cache.
+fn through_caches(
+    job: &Job,
+    Sources { request, store, toolchain }: &Sources,
+    remote: &mut Remote,
+    compile: impl FnOnce() -> Outcome,
+) -> (Outcome, Option<Entry>) {
+    if !job.cache.keeps_results || !request.is_repeatable() {
+        let miss = if job.cache.keeps_results { Miss::NotRepeatable } else { Miss::CacheOff };
+        return (Outcome { miss: Some(miss), ..compile() }, None);
+    }
+    let key = request.key();
+    // One who had to wait does not take the lock over: a compile that is never stored, such as a
+    // failing one, would otherwise run in each process in turn.
+    let lock = store.lock(&key, Duration::ZERO);
+    if lock.is_none() {
+        store.lock(&key, RIVAL_PATIENCE);
+    }
+    let miss = match results::find(store, &key, toolchain) {
+        Ok(outcome) => return (outcome, None),
+        Err(miss) => miss,
+    };
+    let shared = job.cache.remote.as_ref().and_then(|url| remote.get(url, store, &key));
+    if let Some(entry) = shared.filter(|entry| entry.check(toolchain).is_ok()) {
+        store.put(Kind::Result, &key, &entry);
+        return (entry.into_outcome(ServedBy::RemoteCache), None);
+    }
+    let outcome = compile();
+    let has_cache = store.folder.is_ok() || job.cache.remote.is_some();
+    let entry = has_cache.then(|| Entry::of(&outcome, toolchain)).flatten();
+    entry.iter().for_each(|entry| store.put(Kind::Result, &key, entry));
+    let miss = match (has_cache, &outcome.inputs, outcome.failure) {
+        (false, ..) => Miss::CacheOff,
+        (true, None, None) => Miss::NotRepeatable,
+        _ => miss,
+    };
+    (Outcome { miss: Some(miss), ..outcome }, entry)
+}
+
+/// `None` if the worker should now end.
+fn reply(socket: BorrowedFd, outcome: Outcome) -> Option<()> {
+    let pages =
+        || fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse::<u64>().ok();
+    let is_retiring =
+        pages().is_some_and(|pages| pages * rustix::param::page_size() as u64 > LARGE);
+    let sent =
+        protocol::write(socket, &Reply::Done { outcome, is_retiring }, &within(HOST_PATIENCE));
+    (sent.is_ok() && !is_retiring).then_some(())
+}
+
+/// A new toolchain's libraries are read while the first compile runs.
+fn identify(store: &Store, rocm: &Installation) -> Identity {
+    if let Some(known) = toolchain::remembered(store, rocm) {
+        return LazyCell::new(Box::new(move || Some(known)));
+    }
+    let (store, rocm, libraries) = (store.clone(), rocm.clone(), toolchain::libraries(rocm));
+    let measuring = thread::Builder::new().spawn(move || {
+        let _unobserved = Unobserved::begin();
+        toolchain::measure(&store, &rocm, &libraries)
+    });
+    LazyCell::new(Box::new(move || measuring.ok()?.join().ok()?))
+}
+
+/// What the compiler has written to its standard streams since the last call.
+pub fn take_printed(file: &File) -> BString {
+    let mut printed =
+        vec![0; file.metadata().map_or(0, |file| file.len()).min(MOST_PRINTED) as usize];
+    if !printed.is_empty() {
+        let _ = (file.read_exact_at(&mut printed, 0), file.set_len(0));
+    }
+    printed.into()
+}
