@@ -62,7 +62,7 @@ impl Launch {
             match self.spawn(executable, host) {
                 Ok(worker) => return Ok(worker),
                 Err(error) => {
-                    drop(failure.get_or_insert(format!("{}: {error}", executable.display())))
+                    failure = failure.or(Some(format!("{}: {error}", executable.display())));
                 }
             }
         }

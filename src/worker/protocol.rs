@@ -98,7 +98,7 @@ fn transfer(
         match step(done) {
             Ok(count @ 1..) => done += count,
             Err(Errno::AGAIN | Errno::INTR) => {
-                drop(is_ready(socket, readiness, patience().ok_or(Broken::GaveUp)?))
+                is_ready(socket, readiness, patience().ok_or(Broken::GaveUp)?);
             }
             _ => return Err(Broken::Closed),
         }

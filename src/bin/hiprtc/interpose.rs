@@ -32,7 +32,7 @@ unsafe fn look(path: *const c_char, status: *mut c_void, flags: c_int) -> c_int 
 }
 
 macro_rules! interpose {
-    ($($($name:ident)|+ $arguments:tt -> $result:ty $body:block)*) => {
+    ($($($name:ident)|+ : $arguments:tt -> $result:ty $body:block)*) => {
         $($(
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $name $arguments -> $result {
@@ -45,35 +45,35 @@ macro_rules! interpose {
 
 // `open` is variadic in C, which on x86-64 and AArch64 Linux passes `mode` in the same way.
 interpose! {
-    open | open64 (path: *const c_char, flags: c_int, mode: mode_t) -> c_int {
+    open | open64: (path: *const c_char, flags: c_int, mode: mode_t) -> c_int {
         open_file(path, flags, mode)
     }
-    __open_2 | __open64_2 (path: *const c_char, flags: c_int) -> c_int {
+    __open_2 | __open64_2: (path: *const c_char, flags: c_int) -> c_int {
         open_file(path, flags, 0)
     }
-    stat | stat64 (path: *const c_char, status: *mut c_void) -> c_int {
+    stat | stat64: (path: *const c_char, status: *mut c_void) -> c_int {
         look(path, status, 0)
     }
-    lstat | lstat64 (path: *const c_char, status: *mut c_void) -> c_int {
+    lstat | lstat64: (path: *const c_char, status: *mut c_void) -> c_int {
         look(path, status, AT_SYMLINK_NOFOLLOW)
     }
-    __xstat | __xstat64 (_version: c_int, path: *const c_char, status: *mut c_void) -> c_int {
+    __xstat | __xstat64: (_version: c_int, path: *const c_char, status: *mut c_void) -> c_int {
         look(path, status, 0)
     }
-    __lxstat | __lxstat64 (_version: c_int, path: *const c_char, status: *mut c_void) -> c_int {
+    __lxstat | __lxstat64: (_version: c_int, path: *const c_char, status: *mut c_void) -> c_int {
         look(path, status, AT_SYMLINK_NOFOLLOW)
     }
-    access (path: *const c_char, mode: c_int) -> c_int {
+    access: (path: *const c_char, mode: c_int) -> c_int {
         report_path(path, Event::Look);
         syscall(libc::SYS_faccessat, AT_FDCWD, path, mode) as c_int
     }
-    opendir (path: *const c_char) -> *mut libc::DIR {
+    opendir: (path: *const c_char) -> *mut libc::DIR {
         match open_file(path, libc::O_DIRECTORY | libc::O_CLOEXEC, 0) {
             -1 => std::ptr::null_mut(),
             folder => libc::fdopendir(folder),
         }
     }
-    localtime (time: *const libc::time_t) -> *mut libc::tm {
+    localtime: (time: *const libc::time_t) -> *mut libc::tm {
         static mut SHARED: std::mem::MaybeUninit<libc::tm> = std::mem::MaybeUninit::zeroed();
         report(Event::Clock);
         libc::localtime_r(time, (&raw mut SHARED).cast())
