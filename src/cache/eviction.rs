@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
-const EVICTION: Digest = Digest::from_bytes(*b"hiprtc-rs eviction is under way.");
+const EVICTION: Digest = Digest::from_bytes(*b"Eviction is under way, hiprtc-rs");
 
 /// A partial entry this old has lost its writer.
 const ABANDONED: Duration = Duration::from_secs(600);

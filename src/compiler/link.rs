@@ -1,6 +1,7 @@
 //! Bitcode modules to one code object.
 
 use super::observer::Recording;
+use super::unit::LibraryUse;
 use super::{Compiler, Run, log};
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::bundle;
@@ -21,7 +22,7 @@ impl Compiler {
             .map(|(input, name)| Data { kind: kind(input), name, bytes: &input.data })
             .collect();
 
-        let recording = Recording::begin(&self.stage, None);
+        let recording = Recording::begin(&self.stage, None, LibraryUse::Whole);
         let mut step =
             self.comgr.run(Action::LinkBitcode, &link.target, &link.link_options, &modules);
         let mut log = step.log;

@@ -1,12 +1,14 @@
 //! What the compiler looks at. The worker's own `open` and `stat` report here.
 
 use super::Stage;
+use super::unit::{LIBRARY_FOLDER, LibraryUse};
 use crate::cache::{Access, Input, Observation, check_inputs};
 use crate::codec::as_path;
 use bstr::{BString, ByteSlice};
 use parking_lot::Mutex;
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::fs;
 use std::path::PathBuf;
 
 /// Something that the compiler is about to do.
@@ -25,6 +27,7 @@ struct State {
     /// Clang's driver is done when this file is touched. If that is never seen, nothing is.
     main_file: Option<BString>,
     is_in_frontend: bool,
+    libraries: LibraryUse,
     /// A header was sought beyond the program's own, where the driver's findings matter.
     has_searched: bool,
     is_repeatable: bool,
@@ -59,21 +62,43 @@ impl Drop for Unobserved {
     }
 }
 
-pub fn report(event: Event) {
+#[derive(PartialEq)]
+pub enum Verdict {
+    Proceed,
+    /// Nothing will read what is about to be written.
+    Discard,
+}
+
+pub fn report(event: Event) -> Verdict {
     let unobserved = Unobserved::begin();
     if unobserved.0
         && let Some(state) = &mut *STATE.lock()
     {
-        match event {
-            Event::Look(path) => state.see(path, Access::Existence),
-            Event::Read(path) => state.see(path, Access::Contents),
-            Event::Write(path) => state.is_repeatable &= state.is_temporary(path),
-            Event::Clock => state.is_repeatable = false,
+        match (event, state.libraries) {
+            (Event::Write(path), LibraryUse::Pruned) if state.is_library(path) => return Verdict::Discard,
+            (Event::Read(path), LibraryUse::WholeAndCopied) if state.is_library(path) => state.copy_libraries(path),
+            (Event::Look(path), _) => state.see(path, Access::Existence),
+            (Event::Read(path), _) => state.see(path, Access::Contents),
+            (Event::Write(path), _) => state.is_repeatable &= state.is_temporary(path),
+            (Event::Clock, _) => state.is_repeatable = false,
         }
     }
+    Verdict::Proceed
 }
 
 impl State {
+    fn is_library(&self, path: &[u8]) -> bool {
+        self.is_temporary(path) && path.contains_str("/amdgcn/bitcode/")
+    }
+
+    /// COMGR deletes its folder when the compile ends.
+    fn copy_libraries(&mut self, one_of_them: &[u8]) {
+        self.libraries = LibraryUse::Whole;
+        for library in as_path(one_of_them).parent().into_iter().flat_map(fs::read_dir).flatten().flatten() {
+            let _ = fs::copy(library.path(), self.root.join(LIBRARY_FOLDER).join(library.file_name()));
+        }
+    }
+
     /// COMGR's files, and ours but for the program's headers.
     fn is_temporary(&self, path: &[u8]) -> bool {
         let is_header = as_path(path).starts_with(self.root.join("include"));
@@ -115,12 +140,13 @@ impl State {
 pub struct Recording(());
 
 impl Recording {
-    pub fn begin(stage: &Stage, main_file: Option<BString>) -> Self {
+    pub fn begin(stage: &Stage, main_file: Option<BString>, libraries: LibraryUse) -> Self {
         *STATE.lock() = Some(State {
             root: stage.root().into(),
             include_folder: stage.include_folder(),
             is_in_frontend: main_file.is_none(),
             main_file,
+            libraries,
             has_searched: false,
             is_repeatable: true,
             places: HashMap::new(),

@@ -15,6 +15,7 @@ const PROGRAM_FOLDER: &str = "/hiprtc-program/";
 /// What clang takes a program's precompiled opening lines for.
 pub const OPENING_PATH: &str = "/hiprtc-program/(hiprtc-opening)";
 pub const OPENING_FILE: &str = "opening";
+pub const LIBRARY_FOLDER: &str = "libraries";
 const PROGRAM_FILE: &str = "program";
 
 #[derive(Clone)]
@@ -25,6 +26,18 @@ pub struct Unit<'a> {
     /// The text is the opening alone, which is on the stage.
     pub is_opening: bool,
     pub extra: Vec<BString>,
+    pub libraries: LibraryUse,
+}
+
+/// Which device libraries clang links.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LibraryUse {
+    /// Those that COMGR writes out for each compile.
+    Whole,
+    /// The same, and a copy of them stays in [`LIBRARY_FOLDER`].
+    WholeAndCopied,
+    /// Those in [`LIBRARY_FOLDER`].
+    Pruned,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,7 +60,7 @@ impl<'a> Unit<'a> {
             text.extend(expression.definitions(index + 1));
         }
         let flags = compile.options.flags.iter().collect();
-        Self { compile, text, flags, is_opening: false, extra: Vec::new() }
+        Self { compile, text, flags, is_opening: false, extra: Vec::new(), libraries: LibraryUse::Whole }
     }
 
     fn command_line(&self, emit: Emit, stage: &Stage) -> Vec<BString> {
@@ -74,6 +87,9 @@ impl<'a> Unit<'a> {
         if self.compile.options.has(&Role::BuiltinHeader) {
             line.extend(["-idirafter".into(), stage.builtin_folder()]);
         }
+        if self.libraries == LibraryUse::Pruned {
+            line.push([b"--hip-device-lib-path=", &stage.path(LIBRARY_FOLDER)[..]].concat().into());
+        }
         line.extend(self.extra.iter().cloned());
         line.extend(for_frontend(match emit {
             Emit::Product if self.compile.product == Product::Assembly => &["-S"],
@@ -99,7 +115,7 @@ impl Compiler {
         };
         let line = unit.command_line(emit, &self.stage);
         let placeholder = Data { kind: Kind::Source, name: "unused.o", bytes: b"\n" };
-        let recording = Recording::begin(&self.stage, Some(self.stage.path(file)));
+        let recording = Recording::begin(&self.stage, Some(self.stage.path(file)), unit.libraries);
         let step = self.comgr.run(action, &unit.compile.target, &line, &[placeholder]);
         let inputs = recording.end(unit.compile.options.has(&Role::Unfamiliar));
         let is_real = |input: &crate::cache::Input| !input.path.starts_with_str(PROGRAM_FOLDER);

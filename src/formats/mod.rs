@@ -5,6 +5,7 @@ pub mod bitstream;
 pub mod bundle;
 pub mod code_object;
 pub mod cxx;
+pub mod ir;
 pub mod pch;
 
 /// Data is not what it should be. The text completes "the input ...".

@@ -21,11 +21,12 @@ pub fn note(request: &Request, settings: &Settings, outcome: &Outcome, time: Dur
         return;
     }
     if settings.log {
+        let libraries = if outcome.used_pruned_libraries { " and pruned libraries" } else { "" };
         let failed = if outcome.failure.is_some() { ", failed" } else { "" };
         let miss = outcome.miss.map(|miss| format!(" (miss: {miss})")).unwrap_or_default();
         let milliseconds = time.as_secs_f64() * 1e3;
         say(&format!(
-            "{}: {}{failed}, {milliseconds:.1} ms{miss}",
+            "{}: {}{libraries}{failed}, {milliseconds:.1} ms{miss}",
             request.title(),
             outcome.served_by
         ));

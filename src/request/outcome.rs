@@ -21,6 +21,7 @@ pub struct Outcome {
     pub output: Output,
     pub failure: Option<ErrorKind>,
     pub served_by: ServedBy,
+    pub used_pruned_libraries: bool,
     /// Why the cache did not serve it.
     pub miss: Option<Miss>,
     /// What the compile saw on disk, or `None` if the result may depend on more than that.
@@ -79,6 +80,7 @@ impl Outcome {
                 .unwrap_or_else(|error| Output { log: error.log().into(), ..Output::default() }),
             failure,
             served_by,
+            used_pruned_libraries: false,
             miss: None,
             inputs: None,
             printed: BString::default(),

@@ -60,6 +60,11 @@ pub fn serve(scratch: Result<&Scratch, &Error>, printed: &File) -> io::Result<()
     let socket = socket.as_fd();
     let _ = protocol::write(socket, &Reply::Ready, &within(HOST_PATIENCE));
     let Ok(mut job) = protocol::read::<Job>(socket, &within(HOST_PATIENCE)) else { return Ok(()) };
+    if let Way::Chores(Some(Build::Libraries)) = job.way {
+        // COMGR may otherwise keep its libraries in memory, where they cannot be copied.
+        // SAFETY: the process still has one thread.
+        unsafe { env::set_var("AMD_COMGR_USE_VFS", "0") };
+    }
     let stage = root.map(|root| Stage::new(root.into())).map_err(Error::clone);
     let compiler = match stage.and_then(|stage| Compiler::new(&job.request.context.rocm, stage)) {
         Ok(compiler) => compiler,
@@ -135,12 +140,13 @@ impl Server<'_> {
         let has_compiled = outcome.failure.is_none() && !outcome.served_by.is_hit();
         let goes_on = reply(outcome);
 
-        let build = has_compiled.then(|| needs.choose_build(&sources)).flatten();
-        if (build.is_some() || store.needs_eviction())
-            && let Ok(helper) = self.launch.start(None)
-        {
-            let chores = Job { way: Way::Chores(build), ..job.clone() };
-            let _ = protocol::write(helper.socket(), &chores, &within(Duration::from_secs(5)));
+        let builds = if has_compiled { needs.choose_builds(&sources) } else { Vec::new() };
+        let eviction = (builds.is_empty() && store.needs_eviction()).then_some(None);
+        for build in builds.into_iter().map(Some).chain(eviction) {
+            if let Ok(helper) = self.launch.start(None) {
+                let chores = Job { way: Way::Chores(build), ..job.clone() };
+                let _ = protocol::write(helper.socket(), &chores, &within(Duration::from_secs(5)));
+            }
         }
         if let Some((url, entry)) = job.cache.remote.as_ref().zip(upload) {
             self.remote.put(url, store, &request.key(), &entry);

@@ -3,22 +3,23 @@
 //! Each reports to the observer and then makes the system call. So a worker knows every path that
 //! a compile tried, the missing ones too, which clang's own list of dependencies leaves out.
 
-use hiprtc::internal::observer::{Event, report};
+use hiprtc::internal::observer::{Event, Verdict, report};
 use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW, c_char, c_int, c_void, mode_t, syscall};
 use std::ffi::CStr;
 
-unsafe fn report_path<'a>(path: *const c_char, event: fn(&'a [u8]) -> Event<'a>) {
-    if !path.is_null() {
-        // SAFETY: each function here takes a C string.
-        report(event(unsafe { CStr::from_ptr(path) }.to_bytes()));
+unsafe fn report_path<'a>(path: *const c_char, event: fn(&'a [u8]) -> Event<'a>) -> Verdict {
+    if path.is_null() {
+        return Verdict::Proceed;
     }
+    // SAFETY: each function here takes a C string.
+    report(event(unsafe { CStr::from_ptr(path) }.to_bytes()))
 }
 
 unsafe fn open_file(path: *const c_char, flags: c_int, mode: mode_t) -> c_int {
     let event = if flags & libc::O_ACCMODE == libc::O_RDONLY { Event::Read } else { Event::Write };
     // SAFETY: these are the caller's arguments to the same system call.
     unsafe {
-        report_path(path, event);
+        let path = if report_path(path, event) == Verdict::Discard { c"/dev/null".as_ptr() } else { path };
         syscall(libc::SYS_openat, AT_FDCWD, path, flags, mode) as c_int
     }
 }

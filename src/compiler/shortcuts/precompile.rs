@@ -95,7 +95,7 @@ impl Compiler {
         let is_same = comparable(&fast, compile) == comparable(&plain, compile);
         (is_same && self.reports_deferred_errors(division, &file)?).then(|| Stored {
             inputs,
-            files: vec![header.into()],
+            file: Some(header.into()),
             value: preamble,
         })
     }

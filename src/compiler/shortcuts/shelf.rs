@@ -17,7 +17,7 @@ const HELD: usize = 6;
 #[derive(Serialize, Deserialize)]
 pub struct Stored<T, F = BString> {
     pub inputs: Vec<Input>,
-    pub files: Vec<F>,
+    pub file: Option<F>,
     pub value: T,
 }
 
@@ -77,12 +77,10 @@ impl<T: Serialize + DeserializeOwned> Shelf<T> {
                 let Ok(entry) = store.find(Kind::Shortcut, key, check) else {
                     return Stock::Missing;
                 };
-                let Some(Stored { inputs, files, value }) = entry.contents else {
+                let Some(Stored { inputs, file, value }) = entry.contents else {
                     return Stock::Refused;
                 };
-                let files = files.iter().map(|file| MemoryFile::new(file)).collect();
-                let Some(files) = files else { return Stock::Refused };
-                Rc::new(Stored { inputs, files, value })
+                Rc::new(Stored { inputs, file: file.and_then(|file| MemoryFile::new(&file)), value })
             }
         };
         self.0.drain(..self.0.len().saturating_sub(HELD - 1));
@@ -90,9 +88,8 @@ impl<T: Serialize + DeserializeOwned> Shelf<T> {
         Stock::Ready(ready)
     }
 
-    pub fn store(store: &Store, toolchain: Toolchain, key: &Digest, contents: Option<Stored<T>>) {
-        if let Some(toolchain) = toolchain() {
-            store.put(Kind::Shortcut, key, &Entry { toolchain, contents });
-        }
+    pub fn store(store: &Store, toolchain: Toolchain, key: &Digest, contents: Option<Stored<T>>) -> Option<()> {
+        store.put(Kind::Shortcut, key, &Entry { toolchain: toolchain()?, contents });
+        Some(())
     }
 }

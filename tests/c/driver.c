@@ -1,0 +1,222 @@
+/* Makes C calls on behalf of a test or a benchmark, on the library that its argument names:
+ * ours, AMD's or NVIDIA's. A message is a count, then each field as a length and its bytes. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <hiprtc_ext.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+typedef struct {
+  size_t count, next;
+  char** fields;
+  size_t* sizes;
+  FILE* reply;
+  char* reply_text;
+  size_t reply_size;
+} Message;
+
+static void* library;
+static int is_nvidia;
+
+static void* function(const char* name) {
+  char symbol[64];
+  if (is_nvidia && !strncmp(name, "hiprtcGetCode", 13)) {
+    sprintf(symbol, "nvrtcGetCUBIN%s", name + 13);
+  } else {
+    sprintf(symbol, "%s%s", is_nvidia ? "nvrtc" : "hiprtc", name + 6);
+  }
+  return dlsym(library, symbol);
+}
+#define CALL(name) ((__typeof__(&name))function(#name))
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1e3 + time.tv_nsec / 1e6;
+}
+
+static size_t read_number(void) {
+  size_t number;
+  if (scanf("%zu", &number) != 1 || getchar() != '\n') exit(0);
+  return number;
+}
+
+static Message* read_message(void) {
+  Message* message = calloc(1, sizeof *message);
+  message->count = read_number();
+  message->fields = calloc(message->count, sizeof(char*));
+  message->sizes = calloc(message->count, sizeof(size_t));
+  for (size_t i = 0; i < message->count; i++) {
+    size_t size = message->sizes[i] = read_number();
+    message->fields[i] = calloc(size + 1, 1);
+    if (fread(message->fields[i], 1, size, stdin) != size) exit(1);
+  }
+  message->reply = open_memstream(&message->reply_text, &message->reply_size);
+  return message;
+}
+
+static char* take(Message* message) { return message->fields[message->next++]; }
+
+static const char** take_list(Message* message, int* count) {
+  *count = atoi(take(message));
+  message->next += *count;
+  return (const char**)message->fields + message->next - *count;
+}
+
+static void put(Message* message, const void* bytes, size_t size) {
+  fprintf(message->reply, "%zu\n", size);
+  fwrite(bytes, 1, size, message->reply);
+}
+
+static void put_number(Message* message, double number) {
+  char text[64];
+  put(message, text, sprintf(text, "%f", number));
+}
+
+static void put_part(Message* message, hiprtcProgram program,
+                     hiprtcResult (*get_size)(hiprtcProgram, size_t*),
+                     hiprtcResult (*get)(hiprtcProgram, char*)) {
+  size_t size = 0;
+  if (!get_size || get_size(program, &size) != HIPRTC_SUCCESS) size = 0;
+  char* bytes = malloc(size + 1);
+  if (size) get(program, bytes);
+  put(message, bytes, size);
+  free(bytes);
+}
+
+static void answer(Message* message) {
+  fclose(message->reply);
+  fwrite(message->reply_text, 1, message->reply_size, stdout);
+  fflush(stdout);
+  for (size_t i = 0; i < message->count; i++) free(message->fields[i]);
+  free(message->fields), free(message->sizes), free(message->reply_text), free(message);
+}
+
+static void compile(Message* message) {
+  int header_count, expression_count, lookup_count, option_count;
+  const char *name = take(message), *source = take(message);
+  const char** header_names = take_list(message, &header_count);
+  const char** headers = take_list(message, &header_count);
+  const char** expressions = take_list(message, &expression_count);
+  const char** lookups = take_list(message, &lookup_count);
+  const char** options = take_list(message, &option_count);
+
+  double start = now();
+  hiprtcProgram program = NULL;
+  hiprtcResult status =
+      CALL(hiprtcCreateProgram)(&program, source, name, header_count, headers, header_names);
+  for (int i = 0; i < expression_count && !status; i++) {
+    status = CALL(hiprtcAddNameExpression)(program, expressions[i]);
+  }
+  if (!status) status = CALL(hiprtcCompileProgram)(program, option_count, options);
+  put_number(message, status);
+  put_part(message, program, program ? CALL(hiprtcGetCodeSize) : NULL, CALL(hiprtcGetCode));
+  put_part(message, program, program ? CALL(hiprtcGetBitcodeSize) : NULL, CALL(hiprtcGetBitcode));
+  put_part(message, program, program ? CALL(hiprtcGetProgramLogSize) : NULL,
+           CALL(hiprtcGetProgramLog));
+  __typeof__(&hiprtcGetLoweredName) get_lowered_name = CALL(hiprtcGetLoweredName);
+  for (int i = 0; i < lookup_count; i++) {
+    const char* symbol = "";
+    if (!status) get_lowered_name(program, lookups[i], &symbol);
+    put(message, symbol, strlen(symbol));
+  }
+  hiprtcExtReport report = {0, 0};
+  if (CALL(hiprtcExtGetReport)) CALL(hiprtcExtGetReport)(program, &report);
+  put_number(message, report.served_by);
+  if (program) CALL(hiprtcDestroyProgram)(&program);
+  put_number(message, now() - start);
+}
+
+static void link_inputs(Message* message) {
+  static char info[1 << 16], errors[1 << 16];
+  int extra_count;
+  size_t level = atoi(take(message));
+  const char** extra = take_list(message, &extra_count);
+  hiprtcJIT_option options[] = {
+      HIPRTC_JIT_INFO_LOG_BUFFER,    HIPRTC_JIT_INFO_LOG_BUFFER_SIZE_BYTES,
+      HIPRTC_JIT_ERROR_LOG_BUFFER,   HIPRTC_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+      HIPRTC_JIT_OPTIMIZATION_LEVEL, HIPRTC_JIT_IR_TO_ISA_OPT_EXT,
+      HIPRTC_JIT_IR_TO_ISA_OPT_COUNT_EXT};
+  void* values[] = {info,         (void*)sizeof info, errors, (void*)sizeof errors,
+                    (void*)level, (void*)extra,       (void*)(size_t)extra_count};
+  info[0] = errors[0] = 0;
+
+  double start = now();
+  hiprtcLinkState state;
+  hiprtcResult status = CALL(hiprtcLinkCreate)(extra_count ? 7 : 5, options, values, &state);
+  while (!status && message->next < message->count) {
+    hiprtcJITInputType type = atoi(take(message));
+    const char* name = take(message);
+    size_t size = message->sizes[message->next];
+    char* data = take(message);
+    status = !strcmp(data, "file")
+                 ? CALL(hiprtcLinkAddFile)(state, type, name, 0, NULL, NULL)
+                 : CALL(hiprtcLinkAddData)(state, type, data, size, name, 0, NULL, NULL);
+  }
+  void* code = "";
+  size_t size = 0;
+  if (!status) status = CALL(hiprtcLinkComplete)(state, &code, &size);
+  put_number(message, status);
+  put(message, code, size);
+  put(message, "", 0);
+  put(message, status ? errors : info, strlen(status ? errors : info));
+  put_number(message, 0);
+  CALL(hiprtcLinkDestroy)(state);
+  put_number(message, now() - start);
+}
+
+static Message* batch[4096];
+static size_t batch_size, batch_next;
+
+static void* compile_batch(void* unused) {
+  for (size_t i; (i = __sync_fetch_and_add(&batch_next, 1)) < batch_size;) compile(batch[i]);
+  return unused;
+}
+
+/* Reads a number of compiles, and runs them on a number of threads. */
+static void run_batch(Message* message) {
+  pthread_t threads[64];
+  int thread_count = atoi(take(message));
+  batch_size = atoi(take(message));
+  batch_next = 0;
+  for (size_t i = 0; i < batch_size; i++) take(batch[i] = read_message());
+  double start = now();
+  for (int i = 0; i < thread_count; i++) pthread_create(&threads[i], NULL, compile_batch, NULL);
+  for (int i = 0; i < thread_count; i++) pthread_join(threads[i], NULL);
+  put_number(message, now() - start);
+  for (size_t i = 0; i < batch_size; i++) answer(batch[i]);
+}
+
+int main(int argument_count, char** arguments) {
+  if (argument_count != 2) return 2;
+  is_nvidia = strstr(arguments[1], "libnvrtc") != NULL;
+  for (;;) {
+    Message* message = read_message();
+    const char* verb = take(message);
+    if (!strcmp(verb, "load")) {
+      double start = now();
+      library = dlopen(arguments[1], RTLD_NOW);
+      double load_time = now() - start;
+      if (!library) return fprintf(stderr, "%s\n", dlerror()), 1;
+      put_number(message, load_time);
+    } else if (!strcmp(verb, "compile")) {
+      compile(message);
+    } else if (!strcmp(verb, "link")) {
+      link_inputs(message);
+    } else if (!strcmp(verb, "batch")) {
+      run_batch(message);
+    } else if (!strcmp(verb, "setenv")) {
+      const char *name = take(message), *value = take(message);
+      put_number(message, *value ? setenv(name, value, 1) : unsetenv(name));
+    } else if (!strcmp(verb, "chdir")) {
+      put_number(message, chdir(take(message)));
+    } else {
+      put_number(message, 0);
+    }
+    answer(message);
+  }
+}

@@ -1,0 +1,3 @@
+__global__ void greet(const char* name, double value) {
+  printf("thread %u of %s has %f\n", (unsigned)threadIdx.x, name, value);
+}

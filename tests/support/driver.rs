@@ -1,0 +1,283 @@
+//! A process that makes C calls for us: the other end of `tests/c/driver.c`.
+
+use super::{SUCCESS, Sandbox, build_c, text};
+use hiprtc::ServedBy;
+use std::io::{BufRead, BufReader, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+pub static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| build_c("driver.c", "driver", &[]));
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub name: Vec<u8>,
+    pub source: Vec<u8>,
+    pub headers: Vec<(String, Vec<u8>)>,
+    pub expressions: Vec<String>,
+    pub lookups: Vec<String>,
+    pub options: Vec<String>,
+}
+
+impl Job {
+    /// For gfx90a, unless [`Job::target`] follows.
+    pub fn new(source: impl AsRef<[u8]>) -> Self {
+        let (headers, expressions, lookups) = Default::default();
+        let options = vec!["--offload-arch=gfx90a".into()];
+        Self { name: "mine.cu".into(), source: source.as_ref().into(), headers, expressions, lookups, options }
+    }
+
+    /// A small kernel that this process has not made before.
+    pub fn fresh() -> Self {
+        Self::new("__global__ void fresh(int* x) { *x = UNIQUE; }").unique()
+    }
+
+    /// Replaces `UNIQUE` in the source with a new number.
+    pub fn unique(&self) -> Self {
+        static COUNT: AtomicU32 = AtomicU32::new(1000);
+        let number = COUNT.fetch_add(1, Ordering::Relaxed).to_string();
+        let source = bstr::ByteSlice::replace(&self.source[..], "UNIQUE", &number);
+        let options = self.options.iter().map(|option| option.replace("UNIQUE", &number)).collect();
+        let name = bstr::ByteSlice::replace(&self.name[..], "UNIQUE", &number);
+        Self { name, source, options, ..self.clone() }
+    }
+
+    pub fn named(self, name: impl AsRef<[u8]>) -> Self {
+        Self { name: name.as_ref().into(), ..self }
+    }
+
+    pub fn target(mut self, target: &str) -> Self {
+        self.options[0] = if target.is_empty() { String::new() } else { format!("--offload-arch={target}") };
+        self
+    }
+
+    pub fn with(mut self, options: &[impl AsRef<str>]) -> Self {
+        self.options.extend(options.iter().map(|option| option.as_ref().into()));
+        self
+    }
+
+    pub fn header(mut self, name: &str, text: impl AsRef<[u8]>) -> Self {
+        self.headers.push((name.into(), text.as_ref().into()));
+        self
+    }
+
+    pub fn expression(mut self, expression: &str) -> Self {
+        self.expressions.push(expression.into());
+        self.look_up(expression)
+    }
+
+    pub fn look_up(mut self, expression: &str) -> Self {
+        self.lookups.push(expression.into());
+        self
+    }
+
+    fn fields(&self) -> Vec<Vec<u8>> {
+        let mut fields = vec!["compile".into(), self.name.clone(), self.source.clone()];
+        fields.extend(list(self.headers.iter().map(|(name, _)| name)));
+        fields.extend(list(self.headers.iter().map(|(_, text)| text)));
+        fields.extend([&self.expressions, &self.lookups, &self.options].into_iter().flat_map(|words| list(words.iter())));
+        fields
+    }
+}
+
+fn list(items: impl ExactSizeIterator<Item = impl AsRef<[u8]>>) -> Vec<Vec<u8>> {
+    [items.len().to_string().into()].into_iter().chain(items.map(|item| item.as_ref().into())).collect()
+}
+
+#[derive(Clone)]
+pub struct LinkJob {
+    pub level: u32,
+    pub options: Vec<&'static str>,
+    /// The type, the name and the bytes. The bytes `file` make the name a path.
+    pub inputs: Vec<(i32, String, Vec<u8>)>,
+}
+
+impl LinkJob {
+    pub fn new(inputs: &[(&str, &[u8])]) -> Self {
+        Self { level: 3, options: Vec::new(), inputs: inputs.iter().map(|(name, data)| (100, name.to_string(), data.to_vec())).collect() }
+    }
+}
+
+pub struct Compiled {
+    pub status: i32,
+    pub code: Vec<u8>,
+    pub bitcode: Vec<u8>,
+    pub log: String,
+    pub names: Vec<String>,
+    pub served_by: Option<ServedBy>,
+    pub milliseconds: f64,
+}
+
+impl Compiled {
+    #[track_caller]
+    pub fn ok(self) -> Self {
+        assert_eq!(self.status, SUCCESS, "{}", self.log);
+        self
+    }
+
+    #[track_caller]
+    pub fn by(self, path: ServedBy) -> Self {
+        assert_eq!(self.served_by, Some(path), "{}", self.log);
+        self
+    }
+
+    #[track_caller]
+    pub fn fails(self, status: i32, words: &str) -> Self {
+        assert_eq!(self.status, status, "{}", self.log);
+        assert!(self.log.contains(words), "no {words:?} in the log:\n{}", self.log);
+        self
+    }
+
+    pub fn is_hit(&self) -> bool {
+        self.served_by.is_some_and(ServedBy::is_hit)
+    }
+
+    #[track_caller]
+    pub fn assert_same(&self, other: &Self) {
+        assert_eq!((self.status, &self.log, &self.names), (other.status, &other.log, &other.names));
+        let paths = (self.served_by, other.served_by);
+        assert!(self.code == other.code && self.bitcode == other.bitcode, "the bytes differ between {paths:?}");
+    }
+}
+
+pub struct Driver {
+    pub process: Child,
+    replies: BufReader<ChildStdout>,
+    errors: std::fs::File,
+    pub load_milliseconds: f64,
+    pub memory_before_load: u64,
+}
+
+impl Driver {
+    pub fn start(sandbox: &Sandbox, library: &Path, variables: &[(&str, &str)]) -> Self {
+        let errors = tempfile::tempfile().unwrap();
+        let mut command = sandbox.command(&*PROGRAM);
+        command.arg(library).envs(variables.iter().copied());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone().unwrap());
+        let mut process = command.spawn().unwrap();
+        let replies = BufReader::new(process.stdout.take().unwrap());
+        let mut driver = Self { process, replies, errors, load_milliseconds: 0.0, memory_before_load: 0 };
+        driver.ask(&["ping"]);
+        driver.memory_before_load = driver.memory();
+        driver.load_milliseconds = driver.ask(&["load"]);
+        driver
+    }
+
+    pub fn compile(&mut self, job: &Job) -> Compiled {
+        self.begin(job);
+        self.finish(job)
+    }
+
+    pub fn begin(&mut self, job: &Job) {
+        self.send(&job.fields());
+    }
+
+    pub fn finish(&mut self, job: &Job) -> Compiled {
+        self.compiled(job.lookups.len())
+    }
+
+    /// Compiles on this many threads, and gives the time of the whole as well.
+    pub fn batch(&mut self, threads: usize, jobs: &[Job]) -> (Vec<Compiled>, f64) {
+        self.send(&["batch".into(), threads.to_string(), jobs.len().to_string()]);
+        jobs.iter().for_each(|job| self.begin(job));
+        (jobs.iter().map(|job| self.finish(job)).collect(), self.number())
+    }
+
+    pub fn link(&mut self, job: &LinkJob) -> Compiled {
+        let mut fields = vec!["link".into(), job.level.to_string().into_bytes()];
+        fields.extend(list(job.options.iter()));
+        for (kind, name, data) in job.inputs.clone() {
+            fields.extend([kind.to_string().into(), name.into(), data]);
+        }
+        self.send(&fields);
+        self.compiled(0)
+    }
+
+    /// Compiles variants of `job` until the background workers have nothing more to build for it.
+    pub fn warm(&mut self, sandbox: &Sandbox, job: &Job) {
+        let mut quiet_rounds = 0;
+        while quiet_rounds < 2 {
+            let before = sandbox.entries("hiprtc-shortcut").len();
+            self.compile(&job.unique()).ok();
+            sandbox.settle();
+            quiet_rounds = if sandbox.entries("hiprtc-shortcut").len() == before { quiet_rounds + 1 } else { 0 };
+        }
+    }
+
+    /// An empty value unsets it.
+    pub fn set_variable(&mut self, name: &str, value: &str) {
+        assert_eq!(self.ask(&["setenv", name, value]), 0.0);
+    }
+
+    pub fn change_folder(&mut self, folder: &Path) {
+        assert_eq!(self.ask(&["chdir", folder.to_str().unwrap()]), 0.0);
+    }
+
+    /// All that it has written to standard error.
+    pub fn errors(&mut self) -> String {
+        self.errors.rewind().unwrap();
+        std::io::read_to_string(&self.errors).unwrap()
+    }
+
+    pub fn memory(&self) -> u64 {
+        Self::memory_of(self.process.id() as i32)
+    }
+
+    /// The resident bytes of a process.
+    pub fn memory_of(id: i32) -> u64 {
+        let pages = std::fs::read_to_string(format!("/proc/{id}/statm")).unwrap();
+        pages.split(' ').nth(1).unwrap().parse::<u64>().unwrap() * rustix::param::page_size() as u64
+    }
+
+    pub fn has_loaded(&self, library: &str) -> bool {
+        std::fs::read_to_string(format!("/proc/{}/maps", self.process.id())).unwrap().contains(library)
+    }
+
+    fn ask(&mut self, fields: &[&str]) -> f64 {
+        self.send(fields);
+        self.number()
+    }
+
+    fn send(&mut self, fields: &[impl AsRef<[u8]>]) {
+        let mut message = format!("{}\n", fields.len()).into_bytes();
+        for field in fields.iter().map(AsRef::as_ref) {
+            message.extend([format!("{}\n", field.len()).as_bytes(), field].concat());
+        }
+        self.process.stdin.as_ref().unwrap().write_all(&message).unwrap();
+    }
+
+    fn field(&mut self) -> Vec<u8> {
+        let mut size = String::new();
+        self.replies.read_line(&mut size).unwrap();
+        let size = size.trim().parse().unwrap_or_else(|_| panic!("the host died or printed {size:?}: {}", self.errors()));
+        let mut field = vec![0; size];
+        self.replies.read_exact(&mut field).unwrap();
+        field
+    }
+
+    fn number(&mut self) -> f64 {
+        text(&self.field()).parse().unwrap()
+    }
+
+    fn compiled(&mut self, lookups: usize) -> Compiled {
+        use ServedBy::*;
+        let paths = [Cache, RemoteCache, Shared, Preamble, PrecompiledHeader, Plain, InProcess];
+        Compiled {
+            status: self.number() as i32,
+            code: self.field(),
+            bitcode: self.field(),
+            log: text(&self.field()),
+            names: (0..lookups).map(|_| text(&self.field())).collect(),
+            served_by: (self.number() as usize).checked_sub(1).map(|index| paths[index]),
+            milliseconds: self.number(),
+        }
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        drop(self.process.stdin.take());
+        let _ = self.process.wait();
+    }
+}

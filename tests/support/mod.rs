@@ -1,0 +1,154 @@
+//! What the tests and the benchmarks share: the libraries, C programs and sandboxes.
+
+#![allow(dead_code, unused_imports, reason = "each user takes a part")]
+
+pub mod clients;
+mod driver;
+mod sandbox;
+
+pub use driver::{Compiled, Driver, Job, LinkJob};
+pub use sandbox::Sandbox;
+
+use hiprtc::internal::{HipVersion, as_path, context};
+use object::{Object, ObjectSection};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+use std::{env, fs};
+
+pub const SUCCESS: i32 = 0;
+pub const INVALID_INPUT: i32 = 3;
+pub const INVALID_OPTION: i32 = 5;
+pub const COMPILATION: i32 = 6;
+pub const LINKING: i32 = 100;
+
+pub struct Rocm {
+    pub folder: PathBuf,
+    pub version: HipVersion,
+}
+
+pub static ROCM: LazyLock<Rocm> = LazyLock::new(|| {
+    let rocm = context::current().unwrap_or_else(|error| panic!("{error}\n`make test` unpacks one.")).rocm;
+    Rocm { folder: as_path(&rocm.comgr).parent().unwrap().into(), version: rocm.hip_version }
+});
+
+pub fn amd_library() -> PathBuf {
+    ROCM.folder.join(format!("libhiprtc.so.{}", ROCM.version.major))
+}
+
+pub fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Puts `file` in place in one step, as other tests may be using the old one.
+fn publish(file: &Path, make: impl FnOnce(&Path)) {
+    let partial = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let partial = partial.path().join("file");
+    make(&partial);
+    fs::create_dir_all(file.parent().unwrap()).unwrap();
+    fs::rename(partial, file).unwrap();
+}
+
+/// A folder with our library under all of its names, and the command.
+pub static OURS: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("ours");
+    let library = env::current_exe().unwrap().with_file_name("libhiprtc.so");
+    for (name, file) in [("libhiprtc.so", &*library), ("hiprtc", Path::new(env!("CARGO_BIN_EXE_hiprtc")))] {
+        publish(&folder.join(name), |partial| fs::hard_link(file, partial).unwrap());
+    }
+    for name in ["libhiprtc.so.6", "libhiprtc.so.7"] {
+        publish(&folder.join(name), |partial| std::os::unix::fs::symlink("libhiprtc.so", partial).unwrap());
+    }
+    folder
+});
+
+/// Builds a file of `tests/c` for this ROCm. Our headers come after any that `flags` name.
+pub fn build_c(source: &str, name: &str, flags: &[&str]) -> PathBuf {
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(ROCM.version.to_string()).join(name);
+    publish(&program, |partial| {
+        let mut cc = Command::new("cc");
+        cc.arg(project("tests/c").join(source)).args(["-g", "-O1", "-Wall", "-Wextra", "-Werror", "-pthread"]);
+        succeed(cc.args(flags).arg("-I").arg(project("include")).arg("-ldl").arg("-o").arg(partial));
+    });
+    program
+}
+
+/// Builds a program that is linked to AMD's library, as a user's is.
+pub fn build_against_amd(source: &str, name: &str, flags: &[&str]) -> PathBuf {
+    let library = amd_library();
+    build_c(source, name, &[flags, &[library.to_str().unwrap(), "-Wl,--allow-shlib-undefined"]].concat())
+}
+
+/// The folder with this ROCm's `hip/hiprtc.h`. conda-forge's has none.
+pub fn amd_headers() -> Option<PathBuf> {
+    let folders = ROCM.folder.ancestors().skip(1).take(2).map(|root| root.join("include"));
+    folders.into_iter().find(|folder| folder.join("hip/hiprtc.h").exists())
+}
+
+/// A folder with a `libamdhip64` whose GPU is what `FAKE_GPU` says.
+pub static FAKE_RUNTIME: LazyLock<PathBuf> = LazyLock::new(|| {
+    let headers = amd_headers();
+    let mut flags = vec!["-shared", "-fPIC"];
+    flags.extend(headers.iter().flat_map(|folder| ["-DHAS_HIP_HEADERS", "-isystem", folder.to_str().unwrap()]));
+    let library = build_c("fake_runtime.c", "fake/libamdhip64.so", &flags);
+    let versioned = library.with_extension(format!("so.{}", ROCM.version.major));
+    publish(&versioned, |partial| std::os::unix::fs::symlink(&library, partial).unwrap());
+    library.parent().unwrap().into()
+});
+
+#[track_caller]
+pub fn succeed(command: &mut Command) -> Output {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}\n{}{}", output.status, text(&output.stdout), text(&output.stderr));
+    output
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into()
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !is_done() {
+        assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// The parts of a code object that the GPU and the runtime use.
+pub fn machine_code(code: &[u8]) -> Vec<(&'static str, Option<Vec<u8>>)> {
+    let elf = object::File::parse(code).expect("a code object");
+    assert!(elf.section_by_name(".note").is_some());
+    let part = |name| (name, elf.section_by_name(name).map(|section| section.data().unwrap().to_vec()));
+    [".text", ".rodata", ".data", ".note"].map(part).into()
+}
+
+#[track_caller]
+pub fn assert_same_machine_code(ours: &[u8], amds: &[u8], what: &str) {
+    for ((name, ours), (_, amds)) in machine_code(ours).into_iter().zip(machine_code(amds)) {
+        assert!(ours == amds, "{name} differs from AMD's: {what}");
+    }
+}
+
+/// The kernels of `tests/kernels`, by file name.
+pub fn corpus() -> Vec<(String, String)> {
+    let files = fs::read_dir(project("tests/kernels")).unwrap().map(|entry| entry.unwrap().path());
+    let mut kernels: Vec<_> = files.map(|f| (f.file_name().unwrap().to_str().unwrap().to_owned(), fs::read_to_string(&f).unwrap())).collect();
+    kernels.sort();
+    kernels
+}
+
+/// A long opening of the kind that clients paste before each kernel.
+pub fn pasted_preamble(functions: usize) -> String {
+    let function = |n| {
+        format!(
+            "template <class T> struct Pair{n} {{\n  T a, b;\n  __device__ T sum() const {{ return a + b * {n}; }}\n}};\n\
+             __device__ inline float2 twiddle{n}(float2 v, float c, float s) {{\n  \
+             float2 r = make_float2(v.x * c - v.y * s, v.x * s + v.y * c);\n  \
+             Pair{n}<float> p{{r.x, r.y}};\n  r.x += p.sum();\n  return r;\n}}\n"
+        )
+    };
+    (0..functions).map(function).collect()
+}

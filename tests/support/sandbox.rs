@@ -1,0 +1,149 @@
+//! A home, a cache and a temporary folder for one test, and the workers that run in them.
+
+use super::{Driver, OURS, ROCM, amd_library, wait_until};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+use tempfile::TempDir;
+
+pub struct Sandbox {
+    root: TempDir,
+    has_own_tmpdir: bool,
+}
+
+pub struct Process {
+    pub id: i32,
+    pub is_compiler: bool,
+    pub has_host: bool,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let sandbox = Self { root: tempfile::tempdir().unwrap(), has_own_tmpdir: true };
+        for folder in ["tmp", "work"] {
+            fs::create_dir(sandbox.path(folder)).unwrap();
+        }
+        sandbox
+    }
+
+    /// It leaves `TMPDIR` unset, as most users do.
+    pub fn for_timing() -> Self {
+        let mut sandbox = Self::new();
+        sandbox.has_own_tmpdir = false;
+        sandbox
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join(name)
+    }
+
+    pub fn cache(&self) -> PathBuf {
+        self.path(".cache/hiprtc")
+    }
+
+    /// Writes a file in the working folder.
+    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path("work").join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+        path
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        let kept = env::vars_os().filter(|(name, _)| ["PATH", "ROCM_PATH", "ROCM_HOME", "HIPRTC_ROCM_PATH"].iter().any(|kept| name == kept));
+        command.env_clear().envs(kept).current_dir(self.path("work"));
+        // Workers inherit the mark, which tells them from those of other tests.
+        command.env("AMD_COMGR_MARK", self.root.path()).env("HOME", self.root.path());
+        command.envs(self.has_own_tmpdir.then(|| ("TMPDIR", self.path("tmp"))));
+        command
+    }
+
+    pub fn hiprtc(&self, arguments: &[&str]) -> Command {
+        let mut command = self.command(OURS.join("hiprtc"));
+        command.args(arguments);
+        command
+    }
+
+    /// A program that is linked to AMD's library, switched over to ours.
+    pub fn on_ours(&self, program: &Path) -> Command {
+        let mut command = self.command(program);
+        command.env("LD_LIBRARY_PATH", &*OURS);
+        command
+    }
+
+    pub fn on_amds(&self, program: &Path) -> Command {
+        let mut command = self.command(program);
+        command.env("LD_LIBRARY_PATH", &ROCM.folder).env("AMD_COMGR_CACHE", "0");
+        command
+    }
+
+    pub fn ours(&self, variables: &[(&str, &str)]) -> Driver {
+        Driver::start(self, &OURS.join("libhiprtc.so"), variables)
+    }
+
+    pub fn plain(&self) -> Driver {
+        self.ours(&[("HIPRTC_MODE", "plain")])
+    }
+
+    pub fn amds(&self, variables: &[(&str, &str)]) -> Driver {
+        Driver::start(self, &amd_library(), &[&[("AMD_COMGR_CACHE", "0")], variables].concat())
+    }
+
+    /// The live processes of the workers that this sandbox's programs started.
+    pub fn workers(&self) -> Vec<Process> {
+        let mark = format!("AMD_COMGR_MARK={}\0", self.root.path().display());
+        let process = |entry: fs::DirEntry| {
+            let read = |file| fs::read(entry.path().join(file)).ok().map(|bytes| super::text(&bytes));
+            let arguments = read("cmdline")?;
+            let arguments: Vec<_> = arguments.split_terminator('\0').collect();
+            (arguments.get(1) == Some(&"worker") && read("environ")?.contains(&mark)).then_some(())?;
+            let id = entry.file_name().to_str()?.parse().ok()?;
+            Some(Process { id, is_compiler: read("maps")?.contains("libamd_comgr"), has_host: arguments.len() > 3 })
+        };
+        fs::read_dir("/proc").unwrap().flatten().filter_map(process).collect()
+    }
+
+    pub fn compilers(&self) -> Vec<i32> {
+        self.workers().iter().filter(|worker| worker.is_compiler && worker.has_host).map(|worker| worker.id).collect()
+    }
+
+    /// Waits until nothing is being built or evicted, and no worker is about to start that.
+    pub fn settle(&self) {
+        let is_resting = |worker: &Process| {
+            let waits_in = fs::read_to_string(format!("/proc/{}/stat", worker.id)).unwrap_or_default();
+            worker.has_host && waits_in.contains(") S ")
+        };
+        let mut quiet_looks = 0;
+        wait_until("the background work ends", || {
+            quiet_looks = if self.workers().iter().all(is_resting) { quiet_looks + 1 } else { 0 };
+            quiet_looks > 2
+        });
+    }
+
+    /// The cache's files with this extension.
+    pub fn entries(&self, extension: &str) -> Vec<PathBuf> {
+        let shards = fs::read_dir(self.cache()).into_iter().flatten().flatten();
+        let files = shards.flat_map(|shard| fs::read_dir(shard.path())).flatten().flatten().map(|file| file.path());
+        files.filter(|file| file.extension().is_some_and(|own| own == extension)).collect()
+    }
+}
+
+impl Drop for Sandbox {
+    /// Ends the workers that this sandbox's programs left, so that none writes to it afterwards.
+    fn drop(&mut self) {
+        wait_until("the workers end", || {
+            let workers = self.workers();
+            workers.iter().filter(|worker| worker.is_compiler).for_each(|worker| worker.kill());
+            workers.is_empty()
+        });
+    }
+}
+
+impl Process {
+    pub fn kill(&self) {
+        let id = rustix::process::Pid::from_raw(self.id).unwrap();
+        let _ = rustix::process::kill_process(id, rustix::process::Signal::KILL);
+    }
+}
