@@ -78,27 +78,60 @@ impl Pair {
 fn small_kernels() -> Vec<Row> {
     let mut pair = Pair::new();
     let library = clients::unpacked("python/nvidia/cu13/lib/libnvrtc.so.13");
-    let variables = [("LD_LIBRARY_PATH", library.parent().unwrap().to_str().unwrap()), ("CUDA_CACHE_DISABLE", "1")];
+    let variables = [
+        ("LD_LIBRARY_PATH", library.parent().unwrap().to_str().unwrap()),
+        ("CUDA_CACHE_DISABLE", "1"),
+    ];
     let mut nvrtc = Driver::start(&pair.sandbox, &library, &variables);
     let mut rows = Vec::new();
     for job in kernels::small() {
-        let row = Row::new(&format!("  {}", String::from_utf8_lossy(&job.name)), pair.race(&job, 9), Goal::None);
+        let row = Row::new(
+            &format!("  {}", String::from_utf8_lossy(&job.name)),
+            pair.race(&job, 9),
+            Goal::None,
+        );
         let job = Job { options: vec!["-arch=sm_80".into()], ..job };
-        rows.push(Row { nvrtc: Some(median((0..9).map(|_| time(&mut nvrtc, &job.unique())).collect())), ..row });
+        rows.push(Row {
+            nvrtc: Some(median((0..9).map(|_| time(&mut nvrtc, &job.unique())).collect())),
+            ..row
+        });
     }
-    let mean = |part: fn(&Row) -> f64| (rows.iter().map(|row| part(row).ln()).sum::<f64>() / rows.len() as f64).exp();
-    let all = Row::new("New small kernel, geometric mean", (mean(|row| row.baseline), mean(|row| row.ours)), Goal::Ratio(8.0));
+    let mean = |part: fn(&Row) -> f64| {
+        (rows.iter().map(|row| part(row).ln()).sum::<f64>() / rows.len() as f64).exp()
+    };
+    let all = Row::new(
+        "New small kernel, geometric mean",
+        (mean(|row| row.baseline), mean(|row| row.ours)),
+        Goal::Ratio(8.0),
+    );
     rows.insert(0, Row { nvrtc: Some(mean(|row| row.nvrtc.unwrap())), ..all }.charted());
 
     let added = |driver: &Driver| (driver.memory() - driver.memory_before_load) as f64 / 1e6;
     let memory = |name, sizes, most| Row { unit: "MB", ..Row::new(name, sizes, most) };
-    rows.push(memory("Memory added to the host", (added(&pair.amds), added(&pair.ours)), Goal::Under(10.0)));
+    rows.push(memory(
+        "Memory added to the host",
+        (added(&pair.amds), added(&pair.ours)),
+        Goal::Under(10.0),
+    ));
     let jobs: Vec<_> = kernels::small().iter().cycle().take(400).map(Job::unique).collect();
     pair.ours.batch(2, &jobs);
     pair.sandbox.settle();
-    let sizes: Vec<_> = pair.sandbox.workers().iter().map(|worker| Driver::memory_of(worker.id) as f64 / 1e6).collect();
-    rows.push(memory("Largest worker after 400 kernels", (NONE, sizes.iter().copied().fold(0.0, f64::max)), Goal::Under(400.0)));
-    rows.push(memory("Pool of two, shared pages counted twice", (NONE, sizes.iter().sum()), Goal::None));
+    let sizes: Vec<_> = pair
+        .sandbox
+        .workers()
+        .iter()
+        .map(|worker| Driver::memory_of(worker.id) as f64 / 1e6)
+        .collect();
+    rows.push(memory(
+        "Largest worker after 400 kernels",
+        (NONE, sizes.iter().copied().fold(0.0, f64::max)),
+        Goal::Under(400.0),
+    ));
+    rows.push(memory(
+        "Pool of two, shared pages counted twice",
+        (NONE, sizes.iter().sum()),
+        Goal::None,
+    ));
     rows
 }
 
@@ -107,7 +140,10 @@ fn first_compiles() -> Vec<Row> {
     let mut jobs = kernels::small().into_iter().cycle();
     let mut round = |ours: &Sandbox| {
         let job = jobs.next().unwrap().unique();
-        let times = (time_in_new_process(sandbox.amds(&[]), &job), time_in_new_process(ours.ours(&[]), &job));
+        let times = (
+            time_in_new_process(sandbox.amds(&[]), &job),
+            time_in_new_process(ours.ours(&[]), &job),
+        );
         ours.settle();
         times
     };
@@ -122,18 +158,34 @@ fn first_compiles() -> Vec<Row> {
 fn shared_openings() -> Vec<Row> {
     let mut pair = Pair::new();
     // The others clash with ROCm 6's built-in header.
-    let headers = if ROCM.version.major > 6 { "type_traits utility limits array tuple" } else { "cfloat climits cstdarg initializer_list" };
+    let headers = if ROCM.version.major > 6 {
+        "type_traits utility limits array tuple"
+    } else {
+        "cfloat climits cstdarg initializer_list"
+    };
     let includes: String = headers.split(' ').map(|name| format!("#include <{name}>\n")).collect();
     let programs = [
         ("New kernel after CuPy's headers", clients::cupy(CUPY_ELEMENTWISE)),
-        ("New kernel after 1,000 pasted lines", kernels::after(&pasted_preamble(100), "twiddle7(float2{1, 2}, x[0], x[1]).x")),
+        (
+            "New kernel after 1,000 pasted lines",
+            kernels::after(&pasted_preamble(100), "twiddle7(float2{1, 2}, x[0], x[1]).x"),
+        ),
         ("New kernel after standard headers", kernels::after(&includes, "x[1]")),
     ];
-    programs.map(|(name, job)| Row::new(name, pair.race(&job, 9), Goal::Ratio(7.0)).charted()).into()
+    programs
+        .map(|(name, job)| Row::new(name, pair.race(&job, 9), Goal::Ratio(7.0)).charted())
+        .into()
 }
 
 fn tuner() -> Vec<Row> {
-    vec![Row::new("One source, new -D values", Pair::new().race_cold(&kernels::tuned(), 15), Goal::Ratio(6.0)).charted()]
+    vec![
+        Row::new(
+            "One source, new -D values",
+            Pair::new().race_cold(&kernels::tuned(), 15),
+            Goal::Ratio(6.0),
+        )
+        .charted(),
+    ]
 }
 
 fn hashcat() -> Vec<Row> {
@@ -148,7 +200,10 @@ fn hashcat() -> Vec<Row> {
     race("m00100_a3-pure");
     race("m00900_a3-pure");
     let later = ["m00010_a3-pure", "m01000_a3-pure", "m01400_a3-pure"].map(race);
-    let later = (later.iter().map(|times| times.0).sum::<f64>() / 3.0, later.iter().map(|times| times.1).sum::<f64>() / 3.0);
+    let later = (
+        later.iter().map(|times| times.0).sum::<f64>() / 3.0,
+        later.iter().map(|times| times.1).sum::<f64>() / 3.0,
+    );
     vec![
         Row::new("hashcat program, first time", first, Goal::Ratio(1.05)),
         Row::new("hashcat program, after three others", later, Goal::Ratio(1.3)).charted(),
@@ -159,14 +214,16 @@ fn hashcat() -> Vec<Row> {
 fn repeats() -> Vec<Row> {
     let Pair { sandbox, .. } = Pair::new();
     let amds_cache = sandbox.path("comgr");
-    let variables = [("AMD_COMGR_CACHE", "1"), ("AMD_COMGR_CACHE_DIR", amds_cache.to_str().unwrap())];
+    let variables =
+        [("AMD_COMGR_CACHE", "1"), ("AMD_COMGR_CACHE_DIR", amds_cache.to_str().unwrap())];
     let programs = [
         ("Repeat of a small kernel in a new process", kernels::small()[0].unique(), 30.0),
         ("Repeat of a CuPy kernel in a new process", clients::cupy(CUPY_ELEMENTWISE).unique(), 5.0),
         ("Repeat of a hashcat program in a new process", clients::hashcat("m00000_a3-pure"), 5.0),
     ];
     let row = |(name, job, goal): (&str, Job, f64)| {
-        let round = || (time(&mut sandbox.amds(&variables), &job), time(&mut sandbox.ours(&[]), &job));
+        let round =
+            || (time(&mut sandbox.amds(&variables), &job), time(&mut sandbox.ours(&[]), &job));
         round();
         sandbox.settle();
         Row { is_charted: goal > 5.0, ..Row::new(name, medians(7, round), Goal::Ratio(goal)) }
@@ -214,14 +271,19 @@ fn threads() -> Vec<Row> {
     let mut pair = Pair::new();
     let race = |driver: &mut Driver, count: usize| {
         let mut each = |threads| {
-            let jobs: Vec<_> = kernels::small().iter().cycle().take(count).map(Job::unique).collect();
+            let jobs: Vec<_> =
+                kernels::small().iter().cycle().take(count).map(Job::unique).collect();
             driver.batch(threads, &jobs).1 / count as f64
         };
         each(2);
         medians(5, || (each(1), each(2)))
     };
     vec![
-        Row::new("Two threads against one, for each kernel", race(&mut pair.ours, 64), Goal::Ratio(1.7)),
+        Row::new(
+            "Two threads against one, for each kernel",
+            race(&mut pair.ours, 64),
+            Goal::Ratio(1.7),
+        ),
         Row::new("  the same on AMD's library", race(&mut pair.amds, 8), Goal::None),
     ]
 }
@@ -231,27 +293,47 @@ fn link() -> Vec<Row> {
     let variables = [("LD_LIBRARY_PATH", FAKE_RUNTIME.to_str().unwrap()), ("FAKE_GPU", "gfx90a")];
     let (mut amds, mut ours) = (sandbox.amds(&variables), sandbox.ours(&variables));
     let mut row = |name, job: Job| {
-        let helper = ours.compile(&Job::new("__device__ float helper(float x) { return sinf(x); }").with(&["-fgpu-rdc"])).ok();
-        let modules: Vec<_> = (0..15).map(|_| ours.compile(&job.unique().with(&["-fgpu-rdc"])).ok().bitcode).collect();
+        let helper = ours
+            .compile(
+                &Job::new("__device__ float helper(float x) { return sinf(x); }")
+                    .with(&["-fgpu-rdc"]),
+            )
+            .ok();
+        let modules: Vec<_> = (0..15)
+            .map(|_| ours.compile(&job.unique().with(&["-fgpu-rdc"])).ok().bitcode)
+            .collect();
         sandbox.settle();
         let turns = |driver: &mut Driver| {
-            let link = |module: &Vec<u8>| driver.link(&LinkJob::new(&[("a", module), ("b", &helper.bitcode)])).ok().milliseconds;
+            let link = |module: &Vec<u8>| {
+                driver
+                    .link(&LinkJob::new(&[("a", module), ("b", &helper.bitcode)]))
+                    .ok()
+                    .milliseconds
+            };
             median(modules.iter().map(link).collect())
         };
         Row::new(name, (turns(&mut amds), turns(&mut ours)), Goal::Ratio(1.0))
     };
     vec![
-        row("Link of two small modules", kernels::after("__device__ float helper(float);\n", "helper(*x)")),
+        row(
+            "Link of two small modules",
+            kernels::after("__device__ float helper(float);\n", "helper(*x)"),
+        ),
         row("Link of 200 kernels", kernels::many_kernels(200)),
     ]
 }
 
 fn names() -> Vec<Row> {
     let mut pair = Pair::new();
-    let [hundred, thousand] = [100, 1000].map(|count| pair.race_cold(&kernels::with_names(count), 3));
+    let [hundred, thousand] =
+        [100, 1000].map(|count| pair.race_cold(&kernels::with_names(count), 3));
     vec![
         Row::new("1,000 name expressions", thousand, Goal::Ratio(1.0)),
-        Row::new("  against ten times our time for 100", (hundred.1 * 10.0, thousand.1), Goal::Ratio(0.9)),
+        Row::new(
+            "  against ten times our time for 100",
+            (hundred.1 * 10.0, thousand.1),
+            Goal::Ratio(0.9),
+        ),
     ]
 }
 
@@ -268,9 +350,16 @@ fn other_programs() -> Vec<Row> {
         ("200 kernels in one program", kernels::many_kernels(200), 3),
         ("5 MB of source", huge, 3),
     ];
-    let mut rows: Vec<_> = programs.map(|(name, job, rounds)| Row::new(name, pair.race(&job, rounds), Goal::Ratio(0.9))).into();
+    let mut rows: Vec<_> = programs
+        .map(|(name, job, rounds)| Row::new(name, pair.race(&job, rounds), Goal::Ratio(0.9)))
+        .into();
     let wrong = kernels::after("", "undeclared");
-    let failure = medians(9, || (pair.amds.compile(&wrong.unique()).milliseconds, pair.ours.compile(&wrong.unique()).milliseconds));
+    let failure = medians(9, || {
+        (
+            pair.amds.compile(&wrong.unique()).milliseconds,
+            pair.ours.compile(&wrong.unique()).milliseconds,
+        )
+    });
     rows.push(Row::new("Small kernel with an error", failure, Goal::Ratio(0.9)));
     rows
 }

@@ -20,7 +20,9 @@ pub fn svg(title: &str, rows: &[Row]) -> String {
         let top = 44 + 42 * index;
         svg += &format!("<text x=\"12\" y=\"{}\">{}</text>\n", top + 20, row.name);
         let ratio = format!(", {:.1}x", row.baseline / row.ours);
-        for (y, time, colour, note) in [(top, row.baseline, "#999", ""), (top + 16, row.ours, "#1769aa", &*ratio)] {
+        for (y, time, colour, note) in
+            [(top, row.baseline, "#999", ""), (top + 16, row.ours, "#1769aa", &*ratio)]
+        {
             let width = (LONGEST * time / row.baseline.max(row.ours)).max(1.0);
             let digits = usize::from(time < 10.0);
             svg += &format!(

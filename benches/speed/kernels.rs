@@ -2,16 +2,32 @@
 
 use crate::support::{Job, corpus};
 
-const SMALL: [&str; 8] = ["saxpy", "reduction", "histogram", "stencil", "tiled_product", "templates", "trigonometry", "lambdas"];
+const SMALL: [&str; 8] = [
+    "saxpy",
+    "reduction",
+    "histogram",
+    "stencil",
+    "tiled_product",
+    "templates",
+    "trigonometry",
+    "lambdas",
+];
 
 /// Kernels of the test corpus that NVRTC can compile too.
 pub fn small() -> Vec<Job> {
-    let chosen = corpus().into_iter().filter(|(name, _)| SMALL.contains(&name.trim_end_matches(".hip")));
-    chosen.map(|(name, text)| Job::new(format!("// UNIQUE\n{text}__device__ int serial = UNIQUE;\n")).named(name)).collect()
+    let chosen =
+        corpus().into_iter().filter(|(name, _)| SMALL.contains(&name.trim_end_matches(".hip")));
+    chosen
+        .map(|(name, text)| {
+            Job::new(format!("// UNIQUE\n{text}__device__ int serial = UNIQUE;\n")).named(name)
+        })
+        .collect()
 }
 
 pub fn after(opening: &str, value: &str) -> Job {
-    Job::new(format!("{opening}extern \"C\" __global__ void run(float* x) {{ x[threadIdx.x] = {value} + UNIQUE; }}\n"))
+    Job::new(format!(
+        "{opening}extern \"C\" __global__ void run(float* x) {{ x[threadIdx.x] = {value} + UNIQUE; }}\n"
+    ))
 }
 
 pub fn tuned() -> Job {
@@ -31,11 +47,21 @@ pub fn with_names(count: usize) -> Job {
 
 pub fn with_headers(count: usize) -> Job {
     let includes: String = (0..count).map(|id| format!("#include \"part{id}.h\"\n")).collect();
-    let header = |id| format!("#pragma once\ntemplate <class T> __device__ T part{id}(T x) {{ return x * {id} + 1; }}\n");
-    (0..count).fold(after(&includes, "part7(*x)"), |job, id| job.header(&format!("part{id}.h"), header(id)))
+    let header = |id| {
+        format!(
+            "#pragma once\ntemplate <class T> __device__ T part{id}(T x) {{ return x * {id} + 1; }}\n"
+        )
+    };
+    (0..count).fold(after(&includes, "part7(*x)"), |job, id| {
+        job.header(&format!("part{id}.h"), header(id))
+    })
 }
 
 pub fn many_kernels(count: usize) -> Job {
-    let kernel = |id| format!("__global__ void k{id}(float* x) {{ x[threadIdx.x] = x[{id}] * UNIQUE + sqrtf(x[1]); }}\n");
+    let kernel = |id| {
+        format!(
+            "__global__ void k{id}(float* x) {{ x[threadIdx.x] = x[{id}] * UNIQUE + sqrtf(x[1]); }}\n"
+        )
+    };
     Job::new((0..count).map(kernel).collect::<String>())
 }

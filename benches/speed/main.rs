@@ -48,20 +48,32 @@ impl Row {
         let goal = match self.goal {
             Goal::None => String::new(),
             Goal::Ratio(least) => format!("{least}x, {}", verdict(ratio >= least)),
-            Goal::Under(most) => format!("under {most} {}, {}", self.unit, verdict(self.ours < most)),
+            Goal::Under(most) => {
+                format!("under {most} {}, {}", self.unit, verdict(self.ours < most))
+            }
         };
         let ratio = if ratio.is_nan() { String::new() } else { format!("{ratio:.2}x") };
-        let (baseline, ours, nvrtc) = (figure(self.baseline), figure(self.ours), figure(self.nvrtc.unwrap_or(f64::NAN)));
-        println!("| {:58} | {baseline:>9} | {ours:>9} | {ratio:>8} | {nvrtc:>8} | {goal:18} |", self.name);
+        let (baseline, ours, nvrtc) =
+            (figure(self.baseline), figure(self.ours), figure(self.nvrtc.unwrap_or(f64::NAN)));
+        println!(
+            "| {:58} | {baseline:>9} | {ours:>9} | {ratio:>8} | {nvrtc:>8} | {goal:18} |",
+            self.name
+        );
     }
 }
 
 fn main() {
     let mut words: Vec<_> = env::args().skip(1).filter(|word| word != "--bench").collect();
-    let chart_file = words.iter().position(|word| word == "--chart").map(|at| words.drain(at..at + 2).next_back().unwrap());
+    let chart_file = words
+        .iter()
+        .position(|word| word == "--chart")
+        .map(|at| words.drain(at..at + 2).next_back().unwrap());
     let version = support::ROCM.version;
     println!("HIP {version}, gfx90a. The baseline is AMD's library unless a row names another.\n");
-    println!("| {:58} | {:>9} | {:>9} | {:>8} | {:>8} | {:18} |", "Case", "Baseline", "Ours", "Ratio", "NVRTC", "Goal");
+    println!(
+        "| {:58} | {:>9} | {:>9} | {:>8} | {:>8} | {:18} |",
+        "Case", "Baseline", "Ours", "Ratio", "NVRTC", "Goal"
+    );
     println!("|---|--:|--:|--:|--:|---|");
     let mut rows = Vec::new();
     for (name, case) in cases::ALL {

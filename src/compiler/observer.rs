@@ -75,8 +75,12 @@ pub fn report(event: Event) -> Verdict {
         && let Some(state) = &mut *STATE.lock()
     {
         match (event, state.libraries) {
-            (Event::Write(path), LibraryUse::Pruned) if state.is_library(path) => return Verdict::Discard,
-            (Event::Read(path), LibraryUse::WholeAndCopied) if state.is_library(path) => state.copy_libraries(path),
+            (Event::Write(path), LibraryUse::Pruned) if state.is_library(path) => {
+                return Verdict::Discard;
+            }
+            (Event::Read(path), LibraryUse::WholeAndCopied) if state.is_library(path) => {
+                state.copy_libraries(path)
+            }
             (Event::Look(path), _) => state.see(path, Access::Existence),
             (Event::Read(path), _) => state.see(path, Access::Contents),
             (Event::Write(path), _) => state.is_repeatable &= state.is_temporary(path),
@@ -94,8 +98,11 @@ impl State {
     /// COMGR deletes its folder when the compile ends.
     fn copy_libraries(&mut self, one_of_them: &[u8]) {
         self.libraries = LibraryUse::Whole;
-        for library in as_path(one_of_them).parent().into_iter().flat_map(fs::read_dir).flatten().flatten() {
-            let _ = fs::copy(library.path(), self.root.join(LIBRARY_FOLDER).join(library.file_name()));
+        for library in
+            as_path(one_of_them).parent().into_iter().flat_map(fs::read_dir).flatten().flatten()
+        {
+            let _ =
+                fs::copy(library.path(), self.root.join(LIBRARY_FOLDER).join(library.file_name()));
         }
     }
 

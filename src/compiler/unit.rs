@@ -60,7 +60,14 @@ impl<'a> Unit<'a> {
             text.extend(expression.definitions(index + 1));
         }
         let flags = compile.options.flags.iter().collect();
-        Self { compile, text, flags, is_opening: false, extra: Vec::new(), libraries: LibraryUse::Whole }
+        Self {
+            compile,
+            text,
+            flags,
+            is_opening: false,
+            extra: Vec::new(),
+            libraries: LibraryUse::Whole,
+        }
     }
 
     fn command_line(&self, emit: Emit, stage: &Stage) -> Vec<BString> {

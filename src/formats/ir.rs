@@ -51,10 +51,17 @@ pub struct Pruned {
 /// Every other exported symbol becomes an alias of [`STAND_IN`], which is the last function.
 pub fn prune(module: &[u8], is_wanted: impl Fn(&[u8]) -> bool) -> Pruned {
     let entities: Vec<_> = entities(module).collect();
-    let by_name: HashMap<_, _> = entities.iter().filter_map(|entity| Some((entity.name?, entity))).collect();
+    let by_name: HashMap<_, _> =
+        entities.iter().filter_map(|entity| Some((entity.name?, entity))).collect();
     // The linker reads the declarations of other libraries' symbols, and always takes `llvm.used`.
-    let is_root = |name: &[u8], entity: &Entity| is_wanted(name) || entity.is_declaration() != name.starts_with(b"llvm.");
-    let mut pending: Vec<_> = by_name.iter().filter(|(name, entity)| is_root(name, entity)).map(|(name, _)| *name).collect();
+    let is_root = |name: &[u8], entity: &Entity| {
+        is_wanted(name) || entity.is_declaration() != name.starts_with(b"llvm.")
+    };
+    let mut pending: Vec<_> = by_name
+        .iter()
+        .filter(|(name, entity)| is_root(name, entity))
+        .map(|(name, _)| *name)
+        .collect();
     let mut needed = HashSet::new();
     while let Some(name) = pending.pop() {
         if let Some(entity) = by_name.get(name).filter(|_| needed.insert(name)) {
@@ -73,6 +80,8 @@ pub fn prune(module: &[u8], is_wanted: impl Fn(&[u8]) -> bool) -> Pruned {
             pruned.module.extend(format!("@{name} = alias void (), ptr @{STAND_IN}\n").bytes());
         }
     }
-    pruned.module.extend(format!("define internal void @{STAND_IN}() {{\n  ret void\n}}\n").bytes());
+    pruned
+        .module
+        .extend(format!("define internal void @{STAND_IN}() {{\n  ret void\n}}\n").bytes());
     pruned
 }

@@ -18,6 +18,9 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, io};
 
+/// The heap stays mapped between compiles, on huge pages, and frees go to the quickest lists.
+const ALLOCATOR_TUNING: &str = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x400000:\
+    glibc.malloc.trim_threshold=0x4000000:glibc.malloc.mmap_threshold=0x1000000:glibc.malloc.tcache_count=1000";
 const START_PATIENCE: Duration = Duration::from_secs(10);
 
 /// How a worker is started.
@@ -38,6 +41,7 @@ impl Launch {
         environment.insert("LD_LIBRARY_PATH".into(), bstr::join(":", library_path).into());
         // COMGR's own cache would mistake a precompiled header for an object file.
         environment.insert("AMD_COMGR_CACHE".into(), "0".into());
+        environment.insert("GLIBC_TUNABLES".into(), ALLOCATOR_TUNING.into());
         let temporary = variable("TMPDIR").and_then(|folder| std::path::absolute(folder).ok());
         environment.extend(temporary.map(|folder| ("TMPDIR".into(), os_bytes(folder))));
         Self { executables: executables().into_iter().map(os_bytes).collect(), environment }

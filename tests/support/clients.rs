@@ -14,9 +14,13 @@ pub fn hashcat(program: &str) -> Job {
     let macros = "KERNEL_STATIC XM2S(x)=#x M2S(x)=XM2S(x) VENDOR_ID=256 HAS_VPERM=1 HAS_VBFE=1 LOCAL_MEM_TYPE=1 \
         VECT_SIZE=1 DEVICE_TYPE=4 DGST_R0=0 DGST_R1=3 DGST_R2=2 DGST_R3=1 DGST_ELEM=4 KERN_TYPE=0 \
         ATTACK_EXEC=11 ATTACK_KERN=3 ATTACK_MODE=3";
-    let macros: Vec<_> = macros.split_whitespace().map(|definition| format!("-D {definition}")).collect();
+    let macros: Vec<_> =
+        macros.split_whitespace().map(|definition| format!("-D {definition}")).collect();
     let source = std::fs::read(folder.join(format!("{program}.cl"))).unwrap();
-    Job::new(source).named(program).with(&["", &format!("-D INCLUDE_PATH={}", folder.display())]).with(&macros)
+    Job::new(source)
+        .named(program)
+        .with(&["", &format!("-D INCLUDE_PATH={}", folder.display())])
+        .with(&macros)
 }
 
 /// `body` after the includes that CuPy puts before each kernel, under a name that is always new.
@@ -25,7 +29,10 @@ pub fn cupy(body: &str) -> Job {
     let folders = ["", "cupy/_cccl/thrust", "cupy/_cccl/libcudacxx"];
     let folders = folders.map(|folder| format!("-I{}", include.join(folder).display()));
     let opening = "#include <cupy/complex.cuh>\n#include <cupy/carray.cuh>\n#include <cupy/atomics.cuh>\n#include <cupy/math_constants.h>\n";
-    Job::new(format!("{opening}{body}")).named("kernel_UNIQUE.hsaco.cu").with(&folders).with(&["-std=c++17"])
+    Job::new(format!("{opening}{body}"))
+        .named("kernel_UNIQUE.hsaco.cu")
+        .with(&folders)
+        .with(&["-std=c++17"])
 }
 
 pub const CUPY_ELEMENTWISE: &str = "

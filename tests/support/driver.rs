@@ -25,7 +25,14 @@ impl Job {
     pub fn new(source: impl AsRef<[u8]>) -> Self {
         let (headers, expressions, lookups) = Default::default();
         let options = vec!["--offload-arch=gfx90a".into()];
-        Self { name: "mine.cu".into(), source: source.as_ref().into(), headers, expressions, lookups, options }
+        Self {
+            name: "mine.cu".into(),
+            source: source.as_ref().into(),
+            headers,
+            expressions,
+            lookups,
+            options,
+        }
     }
 
     /// A small kernel that this process has not made before.
@@ -48,7 +55,8 @@ impl Job {
     }
 
     pub fn target(mut self, target: &str) -> Self {
-        self.options[0] = if target.is_empty() { String::new() } else { format!("--offload-arch={target}") };
+        self.options[0] =
+            if target.is_empty() { String::new() } else { format!("--offload-arch={target}") };
         self
     }
 
@@ -76,13 +84,20 @@ impl Job {
         let mut fields = vec!["compile".into(), self.name.clone(), self.source.clone()];
         fields.extend(list(self.headers.iter().map(|(name, _)| name)));
         fields.extend(list(self.headers.iter().map(|(_, text)| text)));
-        fields.extend([&self.expressions, &self.lookups, &self.options].into_iter().flat_map(|words| list(words.iter())));
+        fields.extend(
+            [&self.expressions, &self.lookups, &self.options]
+                .into_iter()
+                .flat_map(|words| list(words.iter())),
+        );
         fields
     }
 }
 
 fn list(items: impl ExactSizeIterator<Item = impl AsRef<[u8]>>) -> Vec<Vec<u8>> {
-    [items.len().to_string().into()].into_iter().chain(items.map(|item| item.as_ref().into())).collect()
+    [items.len().to_string().into()]
+        .into_iter()
+        .chain(items.map(|item| item.as_ref().into()))
+        .collect()
 }
 
 #[derive(Clone)]
@@ -95,7 +110,14 @@ pub struct LinkJob {
 
 impl LinkJob {
     pub fn new(inputs: &[(&str, &[u8])]) -> Self {
-        Self { level: 3, options: Vec::new(), inputs: inputs.iter().map(|(name, data)| (100, name.to_string(), data.to_vec())).collect() }
+        Self {
+            level: 3,
+            options: Vec::new(),
+            inputs: inputs
+                .iter()
+                .map(|(name, data)| (100, name.to_string(), data.to_vec()))
+                .collect(),
+        }
     }
 }
 
@@ -137,7 +159,10 @@ impl Compiled {
     pub fn assert_same(&self, other: &Self) {
         assert_eq!((self.status, &self.log, &self.names), (other.status, &other.log, &other.names));
         let paths = (self.served_by, other.served_by);
-        assert!(self.code == other.code && self.bitcode == other.bitcode, "the bytes differ between {paths:?}");
+        assert!(
+            self.code == other.code && self.bitcode == other.bitcode,
+            "the bytes differ between {paths:?}"
+        );
     }
 }
 
@@ -157,7 +182,8 @@ impl Driver {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone().unwrap());
         let mut process = command.spawn().unwrap();
         let replies = BufReader::new(process.stdout.take().unwrap());
-        let mut driver = Self { process, replies, errors, load_milliseconds: 0.0, memory_before_load: 0 };
+        let mut driver =
+            Self { process, replies, errors, load_milliseconds: 0.0, memory_before_load: 0 };
         driver.ask(&["ping"]);
         driver.memory_before_load = driver.memory();
         driver.load_milliseconds = driver.ask(&["load"]);
@@ -201,7 +227,11 @@ impl Driver {
             let before = sandbox.entries("hiprtc-shortcut").len();
             self.compile(&job.unique()).ok();
             sandbox.settle();
-            quiet_rounds = if sandbox.entries("hiprtc-shortcut").len() == before { quiet_rounds + 1 } else { 0 };
+            quiet_rounds = if sandbox.entries("hiprtc-shortcut").len() == before {
+                quiet_rounds + 1
+            } else {
+                0
+            };
         }
     }
 
@@ -231,7 +261,9 @@ impl Driver {
     }
 
     pub fn has_loaded(&self, library: &str) -> bool {
-        std::fs::read_to_string(format!("/proc/{}/maps", self.process.id())).unwrap().contains(library)
+        std::fs::read_to_string(format!("/proc/{}/maps", self.process.id()))
+            .unwrap()
+            .contains(library)
     }
 
     fn ask(&mut self, fields: &[&str]) -> f64 {
@@ -250,7 +282,10 @@ impl Driver {
     fn field(&mut self) -> Vec<u8> {
         let mut size = String::new();
         self.replies.read_line(&mut size).unwrap();
-        let size = size.trim().parse().unwrap_or_else(|_| panic!("the host died or printed {size:?}: {}", self.errors()));
+        let size = size
+            .trim()
+            .parse()
+            .unwrap_or_else(|_| panic!("the host died or printed {size:?}: {}", self.errors()));
         let mut field = vec![0; size];
         self.replies.read_exact(&mut field).unwrap();
         field

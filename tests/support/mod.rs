@@ -29,7 +29,8 @@ pub struct Rocm {
 }
 
 pub static ROCM: LazyLock<Rocm> = LazyLock::new(|| {
-    let rocm = context::current().unwrap_or_else(|error| panic!("{error}\n`make test` unpacks one.")).rocm;
+    let rocm =
+        context::current().unwrap_or_else(|error| panic!("{error}\n`make test` unpacks one.")).rocm;
     Rocm { folder: as_path(&rocm.comgr).parent().unwrap().into(), version: rocm.hip_version }
 });
 
@@ -54,11 +55,15 @@ fn publish(file: &Path, make: impl FnOnce(&Path)) {
 pub static OURS: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("ours");
     let library = env::current_exe().unwrap().with_file_name("libhiprtc.so");
-    for (name, file) in [("libhiprtc.so", &*library), ("hiprtc", Path::new(env!("CARGO_BIN_EXE_hiprtc")))] {
+    for (name, file) in
+        [("libhiprtc.so", &*library), ("hiprtc", Path::new(env!("CARGO_BIN_EXE_hiprtc")))]
+    {
         publish(&folder.join(name), |partial| fs::hard_link(file, partial).unwrap());
     }
     for name in ["libhiprtc.so.6", "libhiprtc.so.7"] {
-        publish(&folder.join(name), |partial| std::os::unix::fs::symlink("libhiprtc.so", partial).unwrap());
+        publish(&folder.join(name), |partial| {
+            std::os::unix::fs::symlink("libhiprtc.so", partial).unwrap()
+        });
     }
     folder
 });
@@ -68,8 +73,11 @@ pub fn build_c(source: &str, name: &str, flags: &[&str]) -> PathBuf {
     let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(ROCM.version.to_string()).join(name);
     publish(&program, |partial| {
         let mut cc = Command::new("cc");
-        cc.arg(project("tests/c").join(source)).args(["-g", "-O1", "-Wall", "-Wextra", "-Werror", "-pthread"]);
-        succeed(cc.args(flags).arg("-I").arg(project("include")).arg("-ldl").arg("-o").arg(partial));
+        cc.arg(project("tests/c").join(source))
+            .args(["-g", "-O1", "-Wall", "-Wextra", "-Werror", "-pthread"]);
+        succeed(
+            cc.args(flags).arg("-I").arg(project("include")).arg("-ldl").arg("-o").arg(partial),
+        );
     });
     program
 }
@@ -77,7 +85,11 @@ pub fn build_c(source: &str, name: &str, flags: &[&str]) -> PathBuf {
 /// Builds a program that is linked to AMD's library, as a user's is.
 pub fn build_against_amd(source: &str, name: &str, flags: &[&str]) -> PathBuf {
     let library = amd_library();
-    build_c(source, name, &[flags, &[library.to_str().unwrap(), "-Wl,--allow-shlib-undefined"]].concat())
+    build_c(
+        source,
+        name,
+        &[flags, &[library.to_str().unwrap(), "-Wl,--allow-shlib-undefined"]].concat(),
+    )
 }
 
 /// The folder with this ROCm's `hip/hiprtc.h`. conda-forge's has none.
@@ -90,7 +102,11 @@ pub fn amd_headers() -> Option<PathBuf> {
 pub static FAKE_RUNTIME: LazyLock<PathBuf> = LazyLock::new(|| {
     let headers = amd_headers();
     let mut flags = vec!["-shared", "-fPIC"];
-    flags.extend(headers.iter().flat_map(|folder| ["-DHAS_HIP_HEADERS", "-isystem", folder.to_str().unwrap()]));
+    flags.extend(
+        headers
+            .iter()
+            .flat_map(|folder| ["-DHAS_HIP_HEADERS", "-isystem", folder.to_str().unwrap()]),
+    );
     let library = build_c("fake_runtime.c", "fake/libamdhip64.so", &flags);
     let versioned = library.with_extension(format!("so.{}", ROCM.version.major));
     publish(&versioned, |partial| std::os::unix::fs::symlink(&library, partial).unwrap());
@@ -100,7 +116,13 @@ pub static FAKE_RUNTIME: LazyLock<PathBuf> = LazyLock::new(|| {
 #[track_caller]
 pub fn succeed(command: &mut Command) -> Output {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(output.status.success(), "{command:?}: {}\n{}{}", output.status, text(&output.stdout), text(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}\n{}{}",
+        output.status,
+        text(&output.stdout),
+        text(&output.stderr)
+    );
     output
 }
 
@@ -121,7 +143,8 @@ pub fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
 pub fn machine_code(code: &[u8]) -> Vec<(&'static str, Option<Vec<u8>>)> {
     let elf = object::File::parse(code).expect("a code object");
     assert!(elf.section_by_name(".note").is_some());
-    let part = |name| (name, elf.section_by_name(name).map(|section| section.data().unwrap().to_vec()));
+    let part =
+        |name| (name, elf.section_by_name(name).map(|section| section.data().unwrap().to_vec()));
     [".text", ".rodata", ".data", ".note"].map(part).into()
 }
 
@@ -135,7 +158,11 @@ pub fn assert_same_machine_code(ours: &[u8], amds: &[u8], what: &str) {
 /// The kernels of `tests/kernels`, by file name.
 pub fn corpus() -> Vec<(String, String)> {
     let files = fs::read_dir(project("tests/kernels")).unwrap().map(|entry| entry.unwrap().path());
-    let mut kernels: Vec<_> = files.map(|f| (f.file_name().unwrap().to_str().unwrap().to_owned(), fs::read_to_string(&f).unwrap())).collect();
+    let mut kernels: Vec<_> = files
+        .map(|f| {
+            (f.file_name().unwrap().to_str().unwrap().to_owned(), fs::read_to_string(&f).unwrap())
+        })
+        .collect();
     kernels.sort();
     kernels
 }

@@ -52,7 +52,9 @@ impl Sandbox {
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        let kept = env::vars_os().filter(|(name, _)| ["PATH", "ROCM_PATH", "ROCM_HOME", "HIPRTC_ROCM_PATH"].iter().any(|kept| name == kept));
+        let kept = env::vars_os().filter(|(name, _)| {
+            ["PATH", "ROCM_PATH", "ROCM_HOME", "HIPRTC_ROCM_PATH"].iter().any(|kept| name == kept)
+        });
         command.env_clear().envs(kept).current_dir(self.path("work"));
         // Workers inherit the mark, which tells them from those of other tests.
         command.env("AMD_COMGR_MARK", self.root.path()).env("HOME", self.root.path());
@@ -95,24 +97,35 @@ impl Sandbox {
     pub fn workers(&self) -> Vec<Process> {
         let mark = format!("AMD_COMGR_MARK={}\0", self.root.path().display());
         let process = |entry: fs::DirEntry| {
-            let read = |file| fs::read(entry.path().join(file)).ok().map(|bytes| super::text(&bytes));
+            let read =
+                |file| fs::read(entry.path().join(file)).ok().map(|bytes| super::text(&bytes));
             let arguments = read("cmdline")?;
             let arguments: Vec<_> = arguments.split_terminator('\0').collect();
-            (arguments.get(1) == Some(&"worker") && read("environ")?.contains(&mark)).then_some(())?;
+            (arguments.get(1) == Some(&"worker") && read("environ")?.contains(&mark))
+                .then_some(())?;
             let id = entry.file_name().to_str()?.parse().ok()?;
-            Some(Process { id, is_compiler: read("maps")?.contains("libamd_comgr"), has_host: arguments.len() > 3 })
+            Some(Process {
+                id,
+                is_compiler: read("maps")?.contains("libamd_comgr"),
+                has_host: arguments.len() > 3,
+            })
         };
         fs::read_dir("/proc").unwrap().flatten().filter_map(process).collect()
     }
 
     pub fn compilers(&self) -> Vec<i32> {
-        self.workers().iter().filter(|worker| worker.is_compiler && worker.has_host).map(|worker| worker.id).collect()
+        self.workers()
+            .iter()
+            .filter(|worker| worker.is_compiler && worker.has_host)
+            .map(|worker| worker.id)
+            .collect()
     }
 
     /// Waits until nothing is being built or evicted, and no worker is about to start that.
     pub fn settle(&self) {
         let is_resting = |worker: &Process| {
-            let waits_in = fs::read_to_string(format!("/proc/{}/stat", worker.id)).unwrap_or_default();
+            let waits_in =
+                fs::read_to_string(format!("/proc/{}/stat", worker.id)).unwrap_or_default();
             worker.has_host && waits_in.contains(") S ")
         };
         let mut quiet_looks = 0;
@@ -125,7 +138,11 @@ impl Sandbox {
     /// The cache's files with this extension.
     pub fn entries(&self, extension: &str) -> Vec<PathBuf> {
         let shards = fs::read_dir(self.cache()).into_iter().flatten().flatten();
-        let files = shards.flat_map(|shard| fs::read_dir(shard.path())).flatten().flatten().map(|file| file.path());
+        let files = shards
+            .flat_map(|shard| fs::read_dir(shard.path()))
+            .flatten()
+            .flatten()
+            .map(|file| file.path());
         files.filter(|file| file.extension().is_some_and(|own| own == extension)).collect()
     }
 }

@@ -19,7 +19,8 @@ unsafe fn open_file(path: *const c_char, flags: c_int, mode: mode_t) -> c_int {
     let event = if flags & libc::O_ACCMODE == libc::O_RDONLY { Event::Read } else { Event::Write };
     // SAFETY: these are the caller's arguments to the same system call.
     unsafe {
-        let path = if report_path(path, event) == Verdict::Discard { c"/dev/null".as_ptr() } else { path };
+        let path =
+            if report_path(path, event) == Verdict::Discard { c"/dev/null".as_ptr() } else { path };
         syscall(libc::SYS_openat, AT_FDCWD, path, flags, mode) as c_int
     }
 }

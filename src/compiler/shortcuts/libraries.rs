@@ -28,18 +28,26 @@ const COMMON_SERVICES: &str = "get_ lane_ activelane_ wfany wfall wgred_ mul24_ 
     printf_ fprintf_";
 
 fn is_common(symbol: &[u8]) -> bool {
-    let maths = symbol.strip_prefix(b"__ocml_").and_then(|name| Some(name.rsplit_once_str("_f")?.0));
+    let maths =
+        symbol.strip_prefix(b"__ocml_").and_then(|name| Some(name.rsplit_once_str("_f")?.0));
     let service = symbol.strip_prefix(b"__ockl_");
-    maths.is_some_and(|name| COMMON_MATHS.split_whitespace().any(|common| common.as_bytes() == name))
-        || service.is_some_and(|name| COMMON_SERVICES.split_whitespace().any(|start| name.starts_with_str(start)))
+    maths
+        .is_some_and(|name| COMMON_MATHS.split_whitespace().any(|common| common.as_bytes() == name))
+        || service.is_some_and(|name| {
+            COMMON_SERVICES.split_whitespace().any(|start| name.starts_with_str(start))
+        })
 }
 
 /// The files of the libraries' folder, by name.
 pub type Libraries = Vec<(String, BString)>;
 
-/// Bitcode lists names from all that was read, and an unknown option could concern the libraries.
+/// Bitcode lists names from all that was read, and the user may have chosen other libraries.
 pub fn suit(compile: &Compile, context: &Context) -> bool {
-    compile.product != Product::Bitcode && !compile.options.has(&Role::Unfamiliar) && !context.is_set("HIP_DEVICE_LIB_PATH")
+    let unfamiliar = compile.options.flags.iter().filter(|flag| flag.role == Role::Unfamiliar);
+    let is_about_them = |word: &BString| word.contains_str("lib") || word.contains_str("rocm");
+    compile.product != Product::Bitcode
+        && !unfamiliar.flat_map(|flag| &flag.words).any(is_about_them)
+        && !context.is_set("HIP_DEVICE_LIB_PATH")
 }
 
 /// Whether this text is so quick to parse that parsing it twice would be a small loss.
@@ -49,11 +57,14 @@ pub fn repay(text: &[u8]) -> bool {
 
 /// Whether a compile failed for want of a rare function.
 pub fn were_lacking(log: &str) -> bool {
-    !log.lines().any(|line| line.split_once(": error: ").is_some_and(|(place, _)| place.contains(':')))
+    !log.lines()
+        .any(|line| line.split_once(": error: ").is_some_and(|(place, _)| place.contains(':')))
 }
 
 pub fn install(libraries: &Libraries, stage: &Stage) -> Option<()> {
-    libraries.iter().try_for_each(|(name, bytes)| stage.write(&format!("{LIBRARY_FOLDER}/{name}"), bytes).ok())
+    libraries
+        .iter()
+        .try_for_each(|(name, bytes)| stage.write(&format!("{LIBRARY_FOLDER}/{name}"), bytes).ok())
 }
 
 impl Compiler {
@@ -63,18 +74,28 @@ impl Compiler {
         let probe = |functions: &[String]| {
             let declare = |name| format!("extern \"C\" __attribute__((device)) void {name}();\n");
             let declarations: String = functions.iter().map(declare).collect();
-            let text = format!("{declarations}__attribute__((device)) void (*all[])() = {{{}, nullptr}};", functions.join(", "));
+            let text = format!(
+                "{declarations}__attribute__((device)) void (*all[])() = {{{}, nullptr}};",
+                functions.join(", ")
+            );
             let mut options = compile.options.clone();
-            options.flags.retain(|flag| flag.role == Role::Familiar && !flag.words[0].starts_with(b"-W"));
-            let source = Arc::new(Source { name: "probe".into(), text: text.into(), ..Source::default() });
+            options
+                .flags
+                .retain(|flag| flag.role == Role::Familiar && !flag.words[0].starts_with(b"-W"));
+            let source =
+                Arc::new(Source { name: "probe".into(), text: text.into(), ..Source::default() });
             Compile { source, options, ..compile.clone() }
         };
         let rare = probe(&["__ocml_lgamma_f32".into()]);
         let module = |compile, libraries| {
-            self.run(&Unit { libraries, ..Unit::whole(compile) }, Emit::UnoptimisedIr).ok().map(|run| run.product)
+            self.run(&Unit { libraries, ..Unit::whole(compile) }, Emit::UnoptimisedIr)
+                .ok()
+                .map(|run| run.product)
         };
         module(&rare, LibraryUse::WholeAndCopied)??;
-        let read = |file: fs::DirEntry| Some((file.file_name().into_string().ok()?, fs::read(file.path()).ok()?.into()));
+        let read = |file: fs::DirEntry| {
+            Some((file.file_name().into_string().ok()?, fs::read(file.path()).ok()?.into()))
+        };
         let files = fs::read_dir(self.stage.root().join(LIBRARY_FOLDER)).ok()?;
         let mut libraries: Libraries = files.map(|file| read(file.ok()?)).collect::<Option<_>>()?;
 
@@ -87,13 +108,18 @@ impl Compiler {
             bytes[stand_in].fill(0xff);
             kept.extend(pruned.kept);
         }
-        libraries.iter_mut().filter(|(name, _)| name == UNREAD).for_each(|(_, bytes)| bytes.clear());
+        libraries
+            .iter_mut()
+            .filter(|(name, _)| name == UNREAD)
+            .for_each(|(_, bytes)| bytes.clear());
         install(&libraries, &self.stage)?;
 
         let common = probe(&kept);
-        let expected = module(&common, LibraryUse::Whole)?.filter(|text| text.contains_str("@__ocml_sin_f32("))?;
-        (module(&common, LibraryUse::Pruned)?? == expected && module(&rare, LibraryUse::Pruned)?.is_none())
-            .then(|| Stored { inputs: Vec::new(), file: None, value: libraries })
+        let expected = module(&common, LibraryUse::Whole)?
+            .filter(|text| text.contains_str("@__ocml_sin_f32("))?;
+        (module(&common, LibraryUse::Pruned)?? == expected
+            && module(&rare, LibraryUse::Pruned)?.is_none())
+        .then(|| Stored { inputs: Vec::new(), file: None, value: libraries })
     }
 
     /// From bitcode to text or back, with no other change.

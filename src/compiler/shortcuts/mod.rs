@@ -51,7 +51,12 @@ impl Sources<'_> {
         (may_reuse && self.request.is_repeatable()).then_some(compile)
     }
 
-    fn openings(&self, compiler: &Compiler, compile: &Compile, only: Option<usize>) -> Vec<Opening> {
+    fn openings(
+        &self,
+        compiler: &Compiler,
+        compile: &Compile,
+        only: Option<usize>,
+    ) -> Vec<Opening> {
         let text = &compile.source.text;
         let cuts = || match only {
             Some(offset) => cuts::all(text).filter(|cut| cut.offset == offset).collect(),
@@ -67,7 +72,12 @@ impl Sources<'_> {
 
 impl Shortcuts {
     /// Compiles with the longest preamble that is ready, or with that of the cut `only`.
-    pub fn compile(&mut self, compiler: &mut Compiler, sources: &Sources, only: Option<usize>) -> (Outcome, Needs) {
+    pub fn compile(
+        &mut self,
+        compiler: &mut Compiler,
+        sources: &Sources,
+        only: Option<usize>,
+    ) -> (Outcome, Needs) {
         let mut needs = Needs::default();
         let fast = self.try_preambles(compiler, sources, only, &mut needs);
         // Only a plain compile's errors are known to be right.
@@ -89,7 +99,9 @@ impl Shortcuts {
         let openings = sources.openings(compiler, compile, only);
         for opening in openings.iter().rev() {
             let mentions = store.get::<Mentions>(Kind::Note, &opening.key);
-            let Some(division) = mentions.map(|mentions| Division::new(compile, opening, &mentions)) else {
+            let Some(division) =
+                mentions.map(|mentions| Division::new(compile, opening, &mentions))
+            else {
                 needs.lack_preamble(opening, opening.key, &openings[0]);
                 continue;
             };
@@ -105,7 +117,11 @@ impl Shortcuts {
             let (run, used_libraries) = self.run(compiler, rest, has_libraries)?;
             if let Some(run) = ready.value.complete(&ready.inputs, run, Emit::Product, compile) {
                 needs.use_preamble(opening);
-                let path = if opening.cut.offset > 0 { ServedBy::Preamble } else { ServedBy::PrecompiledHeader };
+                let path = if opening.cut.offset > 0 {
+                    ServedBy::Preamble
+                } else {
+                    ServedBy::PrecompiledHeader
+                };
                 let outcome = compiler.finish(&request.context, compile, run, path);
                 return Some(Outcome { used_pruned_libraries: used_libraries, ..outcome });
             }
@@ -114,7 +130,12 @@ impl Shortcuts {
     }
 
     /// Puts the pruned libraries on the stage, if they exist and suit the request.
-    fn stock_libraries(&mut self, compiler: &Compiler, sources: &Sources, needs: &mut Needs) -> Option<()> {
+    fn stock_libraries(
+        &mut self,
+        compiler: &Compiler,
+        sources: &Sources,
+        needs: &mut Needs,
+    ) -> Option<()> {
         libraries::suit(sources.compile()?, &sources.request.context).then_some(())?;
         let key = sources.libraries_key();
         match self.libraries.take_stock(sources.store, sources.toolchain, &key) {
@@ -135,7 +156,9 @@ impl Shortcuts {
     fn run(&mut self, compiler: &Compiler, unit: Unit, has_libraries: bool) -> Option<(Run, bool)> {
         if has_libraries && self.library_debt.is_zero() && libraries::repay(&unit.text) {
             let start = Instant::now();
-            let run = compiler.run(&Unit { libraries: LibraryUse::Pruned, ..unit.clone() }, Emit::Product).ok()?;
+            let run = compiler
+                .run(&Unit { libraries: LibraryUse::Pruned, ..unit.clone() }, Emit::Product)
+                .ok()?;
             if run.product.is_some() {
                 return Some((run, true));
             } else if !libraries::were_lacking(&run.log) {
@@ -144,6 +167,10 @@ impl Shortcuts {
             self.library_debt = start.elapsed() + LIBRARY_GAIN;
         }
         self.library_debt = self.library_debt.saturating_sub(LIBRARY_GAIN);
-        compiler.run(&unit, Emit::Product).ok().filter(|run| run.product.is_some()).map(|run| (run, false))
+        compiler
+            .run(&unit, Emit::Product)
+            .ok()
+            .filter(|run| run.product.is_some())
+            .map(|run| (run, false))
     }
 }

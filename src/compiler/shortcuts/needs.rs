@@ -51,18 +51,31 @@ impl Needs {
 
     pub(super) fn lack_preamble(&mut self, opening: &Opening, id: Digest, empty: &Opening) {
         let build = Build::Preamble { cut_offset: opening.cut.offset };
-        self.lacked.push(Lack { build, family: opening.key, id, weight: opening.cut.weight, lock: empty.key });
+        self.lacked.push(Lack {
+            build,
+            family: opening.key,
+            id,
+            weight: opening.cut.weight,
+            lock: empty.key,
+        });
     }
 
     pub(super) fn lack_libraries(&mut self, key: Digest) {
-        self.lacked.push(Lack { build: Build::Libraries, family: key, id: key, weight: 0, lock: key });
+        self.lacked.push(Lack {
+            build: Build::Libraries,
+            family: key,
+            id: key,
+            weight: 0,
+            lock: key,
+        });
     }
 
     /// Adds this compile to the history, and picks what to build for the next ones.
     pub fn choose_builds(&self, Sources { request, store, .. }: &Sources) -> Vec<Build> {
         let key = digest(&("history", request.context.key()));
         let has_news = store.folder.is_ok() && !(self.used.is_empty() && self.lacked.is_empty());
-        let Some(_lock) = has_news.then(|| store.lock(&key, Duration::from_millis(20))).flatten() else {
+        let Some(_lock) = has_news.then(|| store.lock(&key, Duration::from_millis(20))).flatten()
+        else {
             return Vec::new();
         };
         let before: History = store.get(Kind::Note, &key).unwrap_or_default();
@@ -70,7 +83,9 @@ impl Needs {
         let short = |digest: &Digest| short_digest(digest.as_bytes());
         self.used.iter().for_each(|family| history.note_use(short(family)));
         let mut chosen: Vec<&Lack> = Vec::new();
-        let is_worthwhile = |lack: &&Lack| lack.weight == 0 || lack.weight >= self.weight_in_use + WORTHWHILE_WEIGHT;
+        let is_worthwhile = |lack: &&Lack| {
+            lack.weight == 0 || lack.weight >= self.weight_in_use + WORTHWHILE_WEIGHT
+        };
         for lack in self.lacked.iter().filter(is_worthwhile) {
             let was_seen = history.see(short(&lack.id));
             if (was_seen || lack.weight == 0)

@@ -5,7 +5,9 @@
 use super::cuts::Cut;
 use crate::cache::Input;
 use crate::codec::{Digest, digest};
-use crate::compiler::unit::{Emit, LibraryUse, OPENING_FILE, OPENING_PATH, Unit, for_frontend, remap, rename};
+use crate::compiler::unit::{
+    Emit, LibraryUse, OPENING_FILE, OPENING_PATH, Unit, for_frontend, remap, rename,
+};
 use crate::compiler::{Compiler, Run, log};
 use crate::error::Result;
 use crate::formats::{bitcode::Module, cxx};
@@ -149,7 +151,10 @@ impl<'a> Division<'a> {
             compile: self.compile,
             text,
             flags: self.precompiled.clone(),
-            is_opening: true, extra: Vec::new(), libraries: LibraryUse::Whole }
+            is_opening: true,
+            extra: Vec::new(),
+            libraries: LibraryUse::Whole,
+        }
     }
 
     /// The rest of the program, which follows the precompiled header in `file`.

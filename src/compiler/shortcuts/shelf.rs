@@ -80,7 +80,11 @@ impl<T: Serialize + DeserializeOwned> Shelf<T> {
                 let Some(Stored { inputs, file, value }) = entry.contents else {
                     return Stock::Refused;
                 };
-                Rc::new(Stored { inputs, file: file.and_then(|file| MemoryFile::new(&file)), value })
+                Rc::new(Stored {
+                    inputs,
+                    file: file.and_then(|file| MemoryFile::new(&file)),
+                    value,
+                })
             }
         };
         self.0.drain(..self.0.len().saturating_sub(HELD - 1));
@@ -88,7 +92,12 @@ impl<T: Serialize + DeserializeOwned> Shelf<T> {
         Stock::Ready(ready)
     }
 
-    pub fn store(store: &Store, toolchain: Toolchain, key: &Digest, contents: Option<Stored<T>>) -> Option<()> {
+    pub fn store(
+        store: &Store,
+        toolchain: Toolchain,
+        key: &Digest,
+        contents: Option<Stored<T>>,
+    ) -> Option<()> {
         store.put(Kind::Shortcut, key, &Entry { toolchain: toolchain()?, contents });
         Some(())
     }
