@@ -1,7 +1,7 @@
 //! Turns clang's output into a log that speaks only of the user's own names and lines.
 
 use super::Stage;
-use super::unit::{OPENING_PATH, program_path};
+use super::unit::{OPENING_FILE, program_path};
 use crate::codec::os_bytes;
 use crate::request::Compile;
 use crate::request::names::FILE_PREFIX;
@@ -28,7 +28,7 @@ pub fn readable(log: &str, compile: &Compile) -> String {
     let name = source.name.to_str_lossy();
     let program = program_path(&source.name);
     let log =
-        log.replace(OPENING_PATH, &program.to_str_lossy()).replace(&*program.to_str_lossy(), &name);
+        log.replace(OPENING_FILE, &program.to_str_lossy()).replace(&*program.to_str_lossy(), &name);
     let mut readable = String::new();
     let mut shows_generated_text = false;
     for line in log.split_inclusive('\n') {

@@ -57,7 +57,7 @@ impl Stage {
     }
 
     pub fn add_builtin_header(&self, text: &[u8]) -> Result<()> {
-        for folder in ["builtin/hip", "include", super::unit::LIBRARY_FOLDER] {
+        for folder in ["builtin/hip", "include", "opening", super::unit::LIBRARY_FOLDER] {
             fs::create_dir_all(self.root.join(folder)).map_err(cannot_write)?;
         }
         self.write(BUILTIN_HEADER, text)?;

@@ -12,9 +12,8 @@ use bstr::{BString, ByteSlice};
 
 /// Clang sees the program in this folder, which is on no disk. So no result holds a temporary path.
 const PROGRAM_FOLDER: &str = "/hiprtc-program/";
-/// What clang takes a program's precompiled opening lines for.
-pub const OPENING_PATH: &str = "/hiprtc-program/(hiprtc-opening)";
-pub const OPENING_FILE: &str = "opening";
+/// A program's precompiled opening lines. Clang refuses a remapped file in a precompiled header.
+pub const OPENING_FILE: &str = "opening/(hiprtc-opening)";
 pub const LIBRARY_FOLDER: &str = "libraries";
 const PROGRAM_FILE: &str = "program";
 
@@ -23,7 +22,7 @@ pub struct Unit<'a> {
     pub compile: &'a Compile,
     pub text: Vec<u8>,
     pub flags: Vec<&'a Flag>,
-    /// The text is the opening alone, which is on the stage.
+    /// The text is the opening alone.
     pub is_opening: bool,
     pub extra: Vec<BString>,
     pub libraries: LibraryUse,
@@ -72,12 +71,11 @@ impl<'a> Unit<'a> {
 
     fn command_line(&self, emit: Emit, stage: &Stage) -> Vec<BString> {
         let name = &self.compile.source.name;
-        let (path, file) = match self.is_opening {
-            true => (OPENING_PATH.into(), OPENING_FILE),
-            false => (program_path(name), PROGRAM_FILE),
-        };
+        let path = if self.is_opening { stage.path(OPENING_FILE) } else { program_path(name) };
         let mut line = vec![unit_id(self.compile), "-I".into(), stage.include_folder()];
-        line.extend(remap(&path, &stage.path(file)));
+        if !self.is_opening {
+            line.extend(remap(&path, &stage.path(PROGRAM_FILE)));
+        }
         line.extend(stage.absolute_headers().flat_map(|(name, file)| remap(name, &file)));
         line.extend([
             rename(&stage.include_folder(), b""),
@@ -148,7 +146,7 @@ pub fn for_frontend(words: &[&str]) -> Vec<BString> {
 }
 
 /// Makes clang read `file` wherever it looks for `path`.
-pub fn remap(path: &[u8], file: &[u8]) -> [BString; 4] {
+fn remap(path: &[u8], file: &[u8]) -> [BString; 4] {
     ["-Xclang".into(), "-remap-file".into(), "-Xclang".into(), [path, b";", file].concat().into()]
 }
 

@@ -3,7 +3,6 @@
 
 use super::FormatError::{self, Damaged};
 use super::bitstream::{self, Contents, Record};
-use std::collections::BTreeSet;
 
 const AST_BLOCK: u64 = 8;
 const SOURCE_MANAGER_BLOCK: u64 = 9;
@@ -60,12 +59,13 @@ fn in_source_order(ast: &Contents, ids: &[u64]) -> Result<Vec<u64>, FormatError>
 }
 
 /// Ids start after those of clang's predefined declarations, whose number varies. The other
-/// children of the translation unit take the first ids, without a gap.
+/// children of the translation unit take the first ids, in order.
 fn first_declaration_id(ast: &Contents, id_size: usize) -> Option<u64> {
     let kinds_and_ids = ast.record(TOP_LEVEL_DECLARATIONS)?.blob.chunks_exact(2 * id_size);
     let id = |pair: &[u8]| Some(u64::from(u32::from_le_bytes(*pair[id_size..].first_chunk()?)));
-    let ids: BTreeSet<u64> = kinds_and_ids.filter_map(id).collect();
-    (0..=*ids.last()?).rev().take_while(|id| ids.contains(id)).last()
+    let ids = kinds_and_ids.filter_map(id);
+    let last = ids.clone().max()?;
+    Some(ids.rfold(last, |lowest, id| if id + 1 == lowest { id } else { lowest }))
 }
 
 const MACRO_BIT: u32 = 1 << 31;

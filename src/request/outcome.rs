@@ -22,6 +22,8 @@ pub struct Outcome {
     pub failure: Option<ErrorKind>,
     pub served_by: ServedBy,
     pub used_pruned_libraries: bool,
+    /// The shortcuts that failed their check, each with the reason.
+    pub refusals: Vec<String>,
     /// Why the cache did not serve it.
     pub miss: Option<Miss>,
     /// What the compile saw on disk, or `None` if the result may depend on more than that.
@@ -81,6 +83,7 @@ impl Outcome {
             failure,
             served_by,
             used_pruned_libraries: false,
+            refusals: Vec::new(),
             miss: None,
             inputs: None,
             printed: BString::default(),

@@ -18,8 +18,8 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, io};
 
-/// The heap stays mapped between compiles, on huge pages, and frees go to the quickest lists.
-const ALLOCATOR_TUNING: &str = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x400000:\
+/// The heap stays mapped between compiles, and frees go to the quickest lists.
+const ALLOCATOR_TUNING: &str = "glibc.malloc.top_pad=0x100000:\
     glibc.malloc.trim_threshold=0x4000000:glibc.malloc.mmap_threshold=0x1000000:glibc.malloc.tcache_count=1000";
 const START_PATIENCE: Duration = Duration::from_secs(10);
 

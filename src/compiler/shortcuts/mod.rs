@@ -82,7 +82,8 @@ impl Shortcuts {
         let fast = self.try_preambles(compiler, sources, only, &mut needs);
         // Only a plain compile's errors are known to be right.
         let fast = fast.filter(|outcome| outcome.failure.is_none());
-        (fast.unwrap_or_else(|| compiler.plain(sources.request)), needs)
+        let outcome = fast.unwrap_or_else(|| compiler.plain(sources.request));
+        (Outcome { refusals: std::mem::take(&mut needs.refusals), ..outcome }, needs)
     }
 
     fn try_preambles(
@@ -107,7 +108,12 @@ impl Shortcuts {
             };
             let ready = match self.preambles.take_stock(store, toolchain, &division.key) {
                 Stock::Ready(ready) => ready,
-                Stock::Refused => continue,
+                Stock::Refused(reason) => {
+                    let what =
+                        if opening.cut.offset > 0 { "an opening" } else { "the built-in header" };
+                    needs.refusals.push(format!("{what} is not precompiled, as {reason}"));
+                    continue;
+                }
                 Stock::Missing => {
                     needs.lack_preamble(opening, division.key, &openings[0]);
                     continue;
@@ -141,7 +147,10 @@ impl Shortcuts {
         match self.libraries.take_stock(sources.store, sources.toolchain, &key) {
             Stock::Ready(_) if self.has_installed_libraries => {}
             Stock::Ready(ready) => libraries::install(&ready.value, &compiler.stage)?,
-            Stock::Refused => return None,
+            Stock::Refused(reason) => {
+                needs.refusals.push(format!("the device libraries are not pruned, as {reason}"));
+                return None;
+            }
             Stock::Missing => {
                 needs.lack_libraries(key);
                 return None;

@@ -25,6 +25,8 @@ pub struct Needs {
     used: Vec<Digest>,
     lacked: Vec<Lack>,
     weight_in_use: usize,
+    /// Which shortcuts are switched off, and why.
+    pub refusals: Vec<String>,
 }
 
 struct Lack {
@@ -113,7 +115,12 @@ impl Build {
         let Self::Preamble { cut_offset } = self else {
             let key = sources.libraries_key();
             let _lock = store.lock(&key, PATIENCE)?;
-            return Shelf::store(store, toolchain, &key, compiler.prune_libraries(compile));
+            return Shelf::store(
+                store,
+                toolchain,
+                &key,
+                compiler.prune_libraries(compile).ok_or("they fail their check"),
+            );
         };
         let openings = sources.openings(compiler, compile, Some(cut_offset));
         let _lock = store.lock(&openings[0].key, PATIENCE)?;

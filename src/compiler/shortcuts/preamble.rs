@@ -5,9 +5,7 @@
 use super::cuts::Cut;
 use crate::cache::Input;
 use crate::codec::{Digest, digest};
-use crate::compiler::unit::{
-    Emit, LibraryUse, OPENING_FILE, OPENING_PATH, Unit, for_frontend, remap, rename,
-};
+use crate::compiler::unit::{Emit, LibraryUse, OPENING_FILE, Unit, for_frontend, rename};
 use crate::compiler::{Compiler, Run, log};
 use crate::error::Result;
 use crate::formats::{bitcode::Module, cxx};
@@ -161,8 +159,8 @@ impl<'a> Division<'a> {
     pub fn rest(&self, compiler: &Compiler, file: &str) -> Result<Unit<'a>> {
         compiler.stage.write(OPENING_FILE, &self.opening("").text)?;
         let mut extra = for_frontend(&["-include-pch", file, "-fno-validate-pch"]);
-        extra.extend(remap(OPENING_PATH.as_bytes(), &compiler.stage.path(OPENING_FILE)));
-        extra.push(rename(OPENING_PATH.as_bytes(), &self.compile.source.name));
+
+        extra.push(rename(&compiler.stage.path(OPENING_FILE), &self.compile.source.name));
         let whole = Unit::ending(self.compile, &self.cut.head(), self.cut.offset);
         Ok(Unit { flags: self.rest.clone(), extra, ..whole })
     }
@@ -182,7 +180,7 @@ impl Preamble {
             |path: &[u8]| product.contains_str(path) || run.log.as_bytes().contains_str(path);
         let is_bitcode = emit == Emit::Product && compile.product == Product::Bitcode;
         let is_in_doubt = self.respelt_paths.iter().any(|path| shows(path))
-            || product.contains_str(OPENING_PATH)
+            || product.contains_str(OPENING_FILE)
             || run.log.contains("could not pop")
             // Clang leaves out a stack of includes that it has just printed.
             || !self.log.is_empty() && run.log.contains(log::INCLUDED_FROM)

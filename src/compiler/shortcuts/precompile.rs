@@ -4,7 +4,7 @@ use super::preamble::{Division, Mentions, Opening, Preamble, short_digest};
 use super::shelf::{MemoryFile, Stored};
 use crate::cache::{Access, Input, Observation};
 use crate::codec::{as_path, os_bytes};
-use crate::compiler::unit::{Emit, OPENING_PATH, Unit, rename};
+use crate::compiler::unit::{Emit, OPENING_FILE, Unit, rename};
 use crate::compiler::{Compiler, Run, log};
 use crate::formats::{cxx, pch};
 use crate::request::{Compile, Source};
@@ -15,6 +15,8 @@ use std::sync::Arc;
 /// Shows in the preprocessed text unless the cut lies in a branch that is not taken.
 const MARKER: &str = "hiprtc_cut_is_reached";
 
+const UNREPEATABLE: &str = "it depends on the clock, or on files that are changing";
+
 /// Device code that reaches host code. Clang reports this late, from the list that we hide.
 const DEFERRED_ERROR: &str = "void hiprtc_on_host();
     inline __attribute__((host, device)) void hiprtc_on_both() { hiprtc_on_host(); }
@@ -22,16 +24,17 @@ const DEFERRED_ERROR: &str = "void hiprtc_on_host();
 
 impl Compiler {
     /// Preprocesses the opening until `mentions` has every name that it meets, pasted ones too.
-    /// `None` if the opening cannot be precompiled.
+    /// It fails, with the reason, if the opening cannot be precompiled.
     pub(super) fn survey(
         &self,
         compile: &Compile,
         opening: &Opening,
         mentions: &mut Mentions,
-    ) -> Option<()> {
+    ) -> Result<(), &'static str> {
+        let read = |path: &[u8]| std::fs::read(as_path(path)).or(Err(UNREPEATABLE));
         let mut names = BTreeSet::from_iter(mentions.names.iter().copied());
         let own_text = &compile.source.text[..opening.cut.offset];
-        for text in [own_text, &std::fs::read(as_path(&self.stage.builtin_header())).ok()?] {
+        for text in [own_text, &read(&self.stage.builtin_header())?] {
             names.extend(BTreeSet::from_iter(cxx::identifiers(text)).into_iter().map(short_digest));
         }
         mentions.names = names.iter().copied().collect();
@@ -41,7 +44,7 @@ impl Compiler {
             let used: Vec<_> = unit.flags.clone();
             unit.flags.retain(|flag| !flag.words.iter().any(|word| word == "-w"));
             unit.extra = ["-Wundef", "-Wsystem-headers", "-Wno-error"].map(BString::from).into();
-            let run = self.run(&unit, Emit::Preprocessed).ok()?;
+            let run = self.run(&unit, Emit::Preprocessed).unwrap_or_default();
             let text = run.product.as_deref().unwrap_or_default();
 
             let mut words: BTreeSet<&[u8]> = text.split(|byte| !cxx::is_word_byte(*byte)).collect();
@@ -50,37 +53,37 @@ impl Compiler {
                 undefined.filter_map(|(before, _)| before.rsplit('\'').next()).map(str::as_bytes),
             );
             let files = run.inputs.iter().flatten().filter(|input| input.file_contents().is_some());
-            let files: Vec<_> =
-                files.map(|file| std::fs::read(as_path(&file.path)).ok()).collect::<Option<_>>()?;
+            let files: Vec<_> = files.map(|file| read(&file.path)).collect::<Result<_, _>>()?;
             words.extend(files.iter().flat_map(|file| cxx::identifiers(file)));
             names.extend(words.into_iter().map(short_digest));
             mentions.names = names.iter().copied().collect();
             mentions.uses_program_name |= text.contains_str("(hiprtc-opening)");
 
             if Division::new(compile, opening, mentions).opening("").flags == used {
-                let is_usable = run.inputs.is_some()
-                    && text.contains_str(MARKER)
-                    && leaves_no_pragma_open(text);
-                return is_usable.then_some(());
+                run.inputs.as_ref().ok_or(UNREPEATABLE)?;
+                text.find(MARKER).ok_or("the preprocessor does not reach its end")?;
+                return leaves_no_pragma_open(text).then_some(()).ok_or("it leaves a pragma open");
             }
         }
     }
 
-    pub(super) fn precompile(&self, division: &Division) -> Option<Stored<Preamble>> {
+    pub(super) fn precompile(&self, division: &Division) -> Result<Stored<Preamble>, &'static str> {
         let compile = division.compile;
         let mut unit = division.opening("");
-        unit.extra.push(rename(OPENING_PATH.as_bytes(), &compile.source.name));
-        let Run { product, log, inputs } = self.run(&unit, Emit::PrecompiledHeader).ok()?;
-        let (mut header, mut inputs) = (product?, inputs?);
-        pch::tune(&mut header).ok()?;
+        unit.extra.push(rename(&self.stage.path(OPENING_FILE), &compile.source.name));
+        let Run { product, log, inputs } =
+            self.run(&unit, Emit::PrecompiledHeader).unwrap_or_default();
+        let mut header = product.ok_or("it does not compile alone")?;
+        let mut inputs = inputs.ok_or(UNREPEATABLE)?;
+        pch::tune(&mut header).or(Err("this compiler's format is not known"))?;
         // The empty opening is shared by programs with any include folders and headers.
         if division.cut.offset == 0 {
-            inputs.retain(|input| {
-                input.path != self.stage.include_folder().trim_end_with(|c| c == '/')
-            });
-            inputs.iter().all(|input| !self.stage.holds(&input.path)).then_some(())?;
+            inputs.retain(|input| as_path(&input.path) != as_path(&self.stage.include_folder()));
+            if inputs.iter().any(|input| self.stage.holds(&input.path)) {
+                return Err("the built-in header includes others");
+            }
         }
-        let respelt_paths = add_absolute_paths(&mut inputs)?;
+        let respelt_paths = add_absolute_paths(&mut inputs).ok_or(UNREPEATABLE)?;
         // Warnings that have no place are about the options, and so come again with the rest.
         let has_place = |line: &str| {
             line.split_once(": warning: ").is_some_and(|(place, _)| place.contains(':'))
@@ -88,16 +91,19 @@ impl Compiler {
         let log = if log.lines().any(has_place) { log } else { String::new() };
         let preamble = Preamble { log, respelt_paths };
 
-        let file = MemoryFile::new(&header)?;
-        let rest = self.run(&division.rest(self, &file.path()).ok()?, Emit::UnoptimisedIr).ok()?;
-        let fast = preamble.complete(&inputs, rest, Emit::UnoptimisedIr, compile)?;
-        let plain = self.run(&Unit::whole(compile), Emit::UnoptimisedIr).ok()?;
-        let is_same = comparable(&fast, compile) == comparable(&plain, compile);
-        (is_same && self.reports_deferred_errors(division, &file)?).then(|| Stored {
-            inputs,
-            file: Some(header.into()),
-            value: preamble,
-        })
+        let file = MemoryFile::new(&header).ok_or("memory is short")?;
+        let rest =
+            division.rest(self, &file.path()).and_then(|rest| self.run(&rest, Emit::UnoptimisedIr));
+        let fast =
+            preamble.complete(&inputs, rest.unwrap_or_default(), Emit::UnoptimisedIr, compile);
+        let fast = fast.ok_or("the program fails with it, or shows a trace of it")?;
+        let plain = self.run(&Unit::whole(compile), Emit::UnoptimisedIr).unwrap_or_default();
+        if comparable(&fast, compile) != comparable(&plain, compile) {
+            return Err("it changes the code or the log");
+        } else if self.reports_deferred_errors(division, &file) != Some(true) {
+            return Err("it hides errors");
+        }
+        Ok(Stored { inputs, file: Some(header.into()), value: preamble })
     }
 
     fn reports_deferred_errors(&self, division: &Division, file: &MemoryFile) -> Option<bool> {

@@ -11,8 +11,11 @@ use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::rc::Rc;
+use std::time::{Duration, SystemTime};
 
 const HELD: usize = 6;
+/// The cause of a refusal may pass, as a full disk does.
+const REFUSAL_LASTS: Duration = Duration::from_secs(3600);
 
 #[derive(Serialize, Deserialize)]
 pub struct Stored<T, F = BString> {
@@ -23,16 +26,16 @@ pub struct Stored<T, F = BString> {
 
 pub type Ready<T> = Rc<Stored<T, MemoryFile>>;
 
-/// A shortcut that failed its check has no contents, so that it is not built again.
+/// For a shortcut that failed its check it holds the reason, so that it is not built again soon.
 #[derive(Serialize, Deserialize)]
 struct Entry<T> {
     toolchain: Digest,
-    contents: Option<Stored<T>>,
+    contents: Result<Stored<T>, (String, SystemTime)>,
 }
 
 pub enum Stock<T> {
     Ready(Ready<T>),
-    Refused,
+    Refused(String),
     Missing,
 }
 
@@ -77,8 +80,12 @@ impl<T: Serialize + DeserializeOwned> Shelf<T> {
                 let Ok(entry) = store.find(Kind::Shortcut, key, check) else {
                     return Stock::Missing;
                 };
-                let Some(Stored { inputs, file, value }) = entry.contents else {
-                    return Stock::Refused;
+                let Stored { inputs, file, value } = match entry.contents {
+                    Ok(stored) => stored,
+                    Err((_, at)) if at.elapsed().is_ok_and(|age| age > REFUSAL_LASTS) => {
+                        return Stock::Missing;
+                    }
+                    Err((reason, _)) => return Stock::Refused(reason),
                 };
                 Rc::new(Stored {
                     inputs,
@@ -96,8 +103,9 @@ impl<T: Serialize + DeserializeOwned> Shelf<T> {
         store: &Store,
         toolchain: Toolchain,
         key: &Digest,
-        contents: Option<Stored<T>>,
+        built: Result<Stored<T>, &str>,
     ) -> Option<()> {
+        let contents = built.map_err(|reason| (reason.into(), SystemTime::now()));
         store.put(Kind::Shortcut, key, &Entry { toolchain: toolchain()?, contents });
         Some(())
     }
