@@ -44,10 +44,10 @@ pub mod internal {
     pub use crate::api::record;
     pub use crate::cache::{Store, remote};
     pub use crate::capi::{extensions, link, program};
-    pub use crate::codec::as_path;
+    pub use crate::codec::{BUILD_ID, as_path};
     pub use crate::compiler::shortcuts::cuts;
     pub use crate::compiler::{log, observer};
-    pub use crate::formats::{bitcode, bundle, code_object, cxx, pch};
+    pub use crate::formats::{bitcode, bundle, code_object, cxx, ir, pch};
     pub use crate::host::context;
     pub use crate::request::{Compile, Product, Request, Source, Task, limits, names, options};
     pub use crate::rocm::{HipVersion, device};

@@ -1,0 +1,119 @@
+//! The host does not notice us. The scenarios are in `tests/c/host.c`.
+
+use crate::support::*;
+use std::fs;
+use std::io::{Read, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+
+static HOST: LazyLock<PathBuf> = LazyLock::new(|| build_host("host", &[]));
+
+fn build_host(name: &str, flags: &[&str]) -> PathBuf {
+    build_c("host.c", name, &[flags, &[OURS.join("libhiprtc.so").to_str().unwrap()]].concat())
+}
+
+fn start(command: &mut Command) -> Child {
+    command.env("HIPRTC_WORKERS", "2").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
+}
+
+fn meet(host: &mut Child, look: impl FnOnce()) {
+    host.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    look();
+    host.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+}
+
+fn wait_for_a_compiler(sandbox: &Sandbox) {
+    wait_until("a compile runs", || !sandbox.compilers().is_empty());
+}
+
+fn assert_nothing_remains(sandbox: &Sandbox) {
+    wait_until("the workers leave", || sandbox.workers().is_empty());
+    assert_eq!(fs::read_dir(sandbox.path("tmp")).unwrap().count(), 0);
+    assert_eq!(fs::read_dir(sandbox.path("work")).unwrap().count(), 0);
+}
+
+#[test]
+fn the_host_may_do_as_it_likes() {
+    let scenarios = "forks ignores_children reaps_children finds_no_child_and_no_handler closes_descriptors \
+        gets_its_pipe_back fills_its_disk uses_the_extensions";
+    for scenario in scenarios.split(' ') {
+        let sandbox = Sandbox::new();
+        succeed(sandbox.on_ours(&HOST).arg(scenario));
+        assert_nothing_remains(&sandbox);
+    }
+}
+
+#[test]
+fn a_running_compile_ends_with_its_caller() {
+    for scenario in ["cancels", "destroys_during_a_compile", "exits_during_a_compile"] {
+        let sandbox = Sandbox::new();
+        let mut host = start(sandbox.on_ours(&HOST).arg(scenario));
+        meet(&mut host, || wait_for_a_compiler(&sandbox));
+        assert!(host.wait().unwrap().success(), "{scenario}");
+        assert_nothing_remains(&sandbox);
+    }
+}
+
+#[test]
+fn nothing_remains_of_a_killed_host_whose_child_holds_the_socket() {
+    let sandbox = Sandbox::new();
+    let mut host = start(sandbox.on_ours(&HOST).arg("is_killed_and_leaves_a_child"));
+    meet(&mut host, || wait_for_a_compiler(&sandbox));
+    let _input = host.stdin.take();
+    assert_eq!(host.wait().unwrap().signal(), Some(libc::SIGKILL));
+    assert_nothing_remains(&sandbox);
+}
+
+#[test]
+fn killed_workers_raise_no_sigpipe_and_their_files_are_swept() {
+    let sandbox = Sandbox::new();
+    let mut host = start(sandbox.on_ours(&HOST).arg("survives_dead_workers"));
+    meet(&mut host, || {
+        sandbox.settle();
+        sandbox.workers().iter().for_each(|worker| worker.kill());
+        wait_until("they are dead", || sandbox.workers().is_empty());
+    });
+    assert!(host.wait().unwrap().success());
+    assert_nothing_remains(&sandbox);
+}
+
+#[test]
+fn control_c_reaches_the_host_alone() {
+    let sandbox = Sandbox::new();
+    let mut host = start(sandbox.on_ours(&HOST).arg("handles_control_c"));
+    let mut compilers = Vec::new();
+    meet(&mut host, || {
+        wait_for_a_compiler(&sandbox);
+        compilers = sandbox.compilers();
+    });
+    meet(&mut host, || {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        assert_eq!(sandbox.compilers(), compilers);
+    });
+    assert!(host.wait().unwrap().success());
+}
+
+#[test]
+fn workers_leave_when_we_are_unloaded() {
+    let sandbox = Sandbox::new();
+    let mut host = start(sandbox.command(build_c("unload.c", "unload", &[])).arg(OURS.join("libhiprtc.so")));
+    host.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    assert_nothing_remains(&sandbox);
+    assert!(host.try_wait().unwrap().is_none() && host.wait().unwrap().success());
+}
+
+#[test]
+fn a_sanitizer_and_a_preloaded_library_stay_with_the_host() {
+    let sandbox = Sandbox::new();
+    let sanitized = build_host("host-sanitized", &["-fsanitize=address,undefined"]);
+    succeed(sandbox.on_ours(&sanitized).arg("uses_the_extensions").env("ASAN_OPTIONS", "detect_leaks=0"));
+
+    let preloaded = sandbox.path("libpreloaded.so");
+    fs::copy(FAKE_RUNTIME.join("libamdhip64.so"), &preloaded).unwrap();
+    let mut ours = sandbox.ours(&[("LD_PRELOAD", preloaded.to_str().unwrap())]);
+    ours.compile(&Job::fresh()).ok();
+    let maps = fs::read_to_string(format!("/proc/{}/maps", sandbox.compilers().last().unwrap())).unwrap();
+    assert!(ours.has_loaded("libpreloaded") && !maps.contains("libpreloaded"));
+}

@@ -1,0 +1,20 @@
+//! The whole suite. Nearly all of it goes through the C ABI, in a process of its own, on real ROCm.
+
+mod abi;
+mod bad_input;
+mod cache;
+mod command_line;
+mod equality;
+mod finding_rocm;
+mod host;
+mod linking;
+mod logs;
+mod names;
+mod parsers;
+mod pool;
+mod programs;
+mod shared_caches;
+mod shortcuts;
+mod staleness;
+#[path = "../support/mod.rs"]
+mod support;

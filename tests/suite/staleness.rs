@@ -1,0 +1,265 @@
+//! A hit is always what a fresh compile would give.
+
+use crate::support::*;
+use hiprtc::ServedBy::*;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use std::cell::RefCell;
+use std::fs::{self, File};
+use std::os::unix::fs::symlink;
+use std::time::Duration;
+
+struct Case {
+    ours: Driver,
+    sandbox: Sandbox,
+}
+
+impl Case {
+    fn new() -> Self {
+        let sandbox = Sandbox::new();
+        Self { ours: sandbox.ours(&[("HIPRTC_LOG", "1")]), sandbox }
+    }
+
+    /// Checks that `job` now sees this value, and then gets a hit.
+    #[track_caller]
+    fn sees(&mut self, job: &Job, value: u32) {
+        let first = self.ours.compile(job).ok();
+        assert!(text(&first.code).contains(&format!("value_{value}_")), "{:?}", first.served_by);
+        self.ours.compile(job).by(Cache).assert_same(&first);
+    }
+
+    #[track_caller]
+    fn never_hits(&mut self, job: &Job) {
+        assert!((0..2).all(|_| !self.ours.compile(job).ok().is_hit()));
+    }
+}
+
+/// A program that shows `VALUE` in the name of its kernel.
+fn showing(opening: &str) -> Job {
+    Job::new(format!("{opening}\n#define NAME(v) value_##v##_\n#define SHOW(v) NAME(v)\n__global__ void SHOW(VALUE)() {{}}"))
+}
+
+fn define(value: u32) -> String {
+    format!("#define VALUE {value}\n")
+}
+
+#[test]
+fn a_header_that_keeps_its_size_and_time_is_seen_to_change() {
+    let mut case = Case::new();
+    let job = showing("#include <v.h>").with(&["-I."]);
+    let header = case.sandbox.write("v.h", define(1));
+    let time = fs::metadata(&header).unwrap().modified().unwrap();
+    // The first change follows at once; the second comes when the file's stamp is trusted.
+    for (value, age) in [(1, 0), (2, 3100), (3, 0)] {
+        fs::write(&header, define(value)).unwrap();
+        File::open(&header).unwrap().set_modified(time).unwrap();
+        std::thread::sleep(Duration::from_millis(age));
+        case.sees(&job, value);
+    }
+    assert!(case.ours.errors().contains("(miss: a file changed)"));
+    fs::write(&header, define(3)).unwrap();
+    case.ours.compile(&job).by(Cache);
+    fs::remove_file(header).unwrap();
+    case.ours.compile(&job).fails(COMPILATION, "not found");
+}
+
+#[test]
+fn a_header_that_changes_during_the_compile_is_not_trusted() {
+    let mut case = Case::new();
+    let spin = "constexpr long spin() { long x = 0; while (x < 30000) x++; return x; }\n";
+    let job = showing(&format!("#include <v.h>\n{spin}{}", "static_assert(spin(), \"\");\n".repeat(60))).with(&["-I."]);
+    // Clang maps a file of this size, which shows when it has been opened.
+    case.sandbox.write("v.h", define(1) + &"\n".repeat(100_001));
+    case.ours.begin(&job);
+    let has_it_open = |id: &i32| fs::read_to_string(format!("/proc/{id}/maps")).is_ok_and(|maps| maps.contains("/v.h"));
+    wait_until("the header is read", || case.sandbox.compilers().iter().any(has_it_open));
+    fs::rename(case.sandbox.write("new.h", define(2)), case.sandbox.path("work/v.h")).unwrap();
+    case.ours.finish(&job).ok();
+    case.sees(&job, 2);
+}
+
+#[test]
+fn a_new_file_that_hides_another_is_seen() {
+    let mut case = Case::new();
+    let job = showing("#define WHERE <sub/v.h>\n#include WHERE").with(&["-Ifirst", "-Isecond", "-Ithird"]);
+    for (value, folder) in [(1, "third"), (2, "second"), (3, "first")] {
+        case.sandbox.write(&format!("{folder}/sub/v.h"), define(value));
+        case.sees(&job, value);
+    }
+    assert!(case.ours.errors().contains("(miss: a file appeared)"));
+}
+
+#[test]
+fn a_has_include_that_turns_true_is_seen() {
+    let mut case = Case::new();
+    let absolute = format!("\"{}\"", case.sandbox.path("work/b.h").display());
+    for (name, file) in [("<a.h>", "a.h"), (&absolute, "b.h")] {
+        let job = showing(&format!("#if __has_include({name})\n{}#else\n{}#endif", define(2), define(1))).with(&["-I."]);
+        case.sees(&job, 1);
+        case.sandbox.write(file, "");
+        case.sees(&job, 2);
+    }
+}
+
+#[test]
+fn paths_that_now_lead_elsewhere_are_seen() {
+    let mut case = Case::new();
+    let job = showing("#include <v.h>").with(&["-Iinclude"]);
+    let link = case.sandbox.path("work/include");
+    for value in [1, 2] {
+        let folder = case.sandbox.write(&format!("{value}/include/v.h"), define(value)).with_file_name("");
+        let _ = fs::remove_file(&link);
+        symlink(folder, &link).unwrap();
+        case.sees(&job, value);
+    }
+    case.ours.change_folder(&case.sandbox.path("work/1"));
+    case.sees(&job, 1);
+}
+
+#[test]
+fn two_names_that_stop_being_one_file_are_seen() {
+    let mut case = Case::new();
+    let header = "#pragma once\n#ifdef VALUE\n#undef VALUE\n#define VALUE 2\n#else\n#define VALUE 1\n#endif\n";
+    let job = showing("#include <a.h>\n#include <b.h>").with(&["-I."]);
+    symlink(case.sandbox.write("a.h", header), case.sandbox.path("work/b.h")).unwrap();
+    case.sees(&job, 1);
+    fs::rename(case.sandbox.write("c.h", header), case.sandbox.path("work/b.h")).unwrap();
+    case.sees(&job, 2);
+}
+
+#[test]
+fn files_that_options_and_the_assembler_name_are_seen() {
+    let mut case = Case::new();
+    let incbin = Job::new("__global__ void k() { asm volatile(\".pushsection .rodata\\n.incbin \\\"input\\\"\\n.popsection\"); }");
+    let embed = Job::new("__device__ char text[] = {\n#embed \"input\"\n};").with(&["--embed-dir=.", "-w"]);
+    let (option, name) = (|value| format!("-DVALUE={value}"), |value| format!("value_{value}_"));
+    let cases: [(Job, fn(u32) -> String); 5] = [
+        (showing("").with(&["-include", "input"]), define),
+        (showing("").with(&["-imacros", "input"]), define),
+        (showing("").with(&["--config=./input"]), option),
+        (incbin, name),
+        (embed, name),
+    ];
+    for (job, contents) in cases {
+        for value in [1, 2] {
+            case.sandbox.write("input", contents(value));
+            case.sees(&job, value);
+        }
+    }
+}
+
+#[test]
+fn the_environment_is_seen() {
+    let mut case = Case::new();
+    let job = showing("#if __has_include(<v.h>)\n#include <v.h>\n#endif");
+    for value in [1, 2] {
+        case.ours.set_variable("HIPRTC_COMPILE_OPTIONS_APPEND", &format!("-DVALUE={value}"));
+        case.sees(&job, value);
+    }
+    case.ours.set_variable("HIPRTC_COMPILE_OPTIONS_APPEND", "");
+    for value in [3, 4] {
+        let folder = case.sandbox.write(&format!("{value}/v.h"), define(value)).with_file_name("");
+        case.ours.set_variable("CPATH", folder.to_str().unwrap());
+        case.sees(&job, value);
+    }
+}
+
+#[test]
+fn the_clock_and_side_outputs_are_never_served_from_the_cache() {
+    let mut case = Case::new();
+    case.ours.warm(&case.sandbox, &Job::new("__device__ int x = UNIQUE;"));
+    for name in ["__DATE__", "__TIME__", "__TIMESTAMP__"] {
+        case.never_hits(&Job::new(format!("#define PASTE(a, b) a##b\n__device__ const char* when = PASTE(_, {});", &name[1..])));
+    }
+    assert!(case.ours.errors().contains("(miss: not repeatable)"));
+    for options in [&["-save-temps"][..], &["-Xclang", "-dependency-file", "-Xclang", "made.d", "-Xclang", "-MT", "-Xclang", "x"]] {
+        let job = Job::fresh().with(options);
+        let files = || fs::read_dir(case.sandbox.path("work")).unwrap().flatten().map(|file| file.path()).collect::<Vec<_>>();
+        for _ in 0..2 {
+            assert!(!case.ours.compile(&job).ok().is_hit() && !files().is_empty(), "{options:?}");
+            files().iter().for_each(|file| fs::remove_file(file).unwrap());
+        }
+    }
+}
+
+#[test]
+fn a_toolchain_that_is_upgraded_in_place_is_seen() {
+    let sandbox = Sandbox::new();
+    let name = format!("libhiprtc-builtins.so.{}", ROCM.version.major);
+    let library = sandbox.write(&format!("rocm/{name}"), fs::read(ROCM.folder.join(&name)).unwrap());
+    for comgr in ["libamd_comgr.so.2", "libamd_comgr.so.3"] {
+        symlink(ROCM.folder.join(comgr), library.with_file_name(comgr)).unwrap();
+    }
+    let (folder, version) = (library.with_file_name(""), ROCM.version.to_string());
+    let variables = [("HIPRTC_ROCM_PATH", folder.to_str().unwrap()), ("HIPRTC_HIP_VERSION", &version), ("HIPRTC_LOG", "1")];
+    let mut case = Case { ours: sandbox.ours(&variables), sandbox };
+    let job = showing(&format!("#ifdef HIP_INCLUDE_HIP_HIP_COMMON_H\n{}#else\n{}#endif", define(1), define(2)));
+    case.ours.warm(&case.sandbox, &Job::new("__device__ int x = UNIQUE;"));
+    case.sees(&job, 1);
+    let upgraded = bstr::ByteSlice::replace(&fs::read(&library).unwrap()[..], "HIP_HIP_COMMON_H", "HIP_HIP_COMMON_X");
+    fs::write(&library, upgraded).unwrap();
+    case.sees(&job, 2);
+    assert!(case.ours.errors().contains("(miss: ROCm changed)"));
+}
+
+#[derive(Clone, Debug)]
+enum Edit {
+    Write { folder: u8, name: u8, value: u8 },
+    Remove { folder: u8, name: u8 },
+    RemoveFolder(u8),
+    Folders(Vec<u8>),
+    Define(u8),
+    SearchPath(u8),
+    InMemory(Option<u8>),
+    Enter(bool),
+}
+
+fn edit() -> impl Strategy<Value = Edit> {
+    let small = || 0..3_u8;
+    prop_oneof![
+        4 => (small(), 0..2_u8, small()).prop_map(|(folder, name, value)| Edit::Write { folder, name, value }),
+        2 => (small(), 0..2_u8).prop_map(|(folder, name)| Edit::Remove { folder, name }),
+        1 => small().prop_map(Edit::RemoveFolder),
+        1 => prop::collection::vec(small(), 0..3).prop_map(Edit::Folders),
+        1 => small().prop_map(Edit::Define),
+        1 => small().prop_map(Edit::SearchPath),
+        1 => prop::option::of(small()).prop_map(Edit::InMemory),
+        1 => any::<bool>().prop_map(Edit::Enter),
+    ]
+}
+
+#[test]
+fn cached_and_uncached_compiles_agree_after_any_edits() {
+    let source = "#if __has_include(<0.h>)\n#include <0.h>\n#endif\n#if __has_include(\"1.h\")\n#include \"1.h\"\n#endif\n\
+        __device__ int last = OPTION;";
+    let header = |name: u8, value: u8| format!("__device__ int h{name} = {value} + OPTION;\n");
+    let config = Config { cases: 4, rng_seed: RngSeed::Fixed(7), failure_persistence: None, max_shrink_iters: 0, ..Config::default() };
+    let paths = RefCell::new(Vec::new());
+    let result = TestRunner::new(config).run(&prop::collection::vec(edit(), 25), |edits| {
+        let sandbox = Sandbox::new();
+        sandbox.write("inner/0/0.h", header(0, 9));
+        let mut drivers = [sandbox.ours(&[]), sandbox.plain()];
+        let (mut folders, mut option, mut in_memory) = (vec![0, 1], 0, None);
+        for edit in edits {
+            match edit {
+                Edit::Write { folder, name, value } => drop(sandbox.write(&format!("{folder}/{name}.h"), header(name, value))),
+                Edit::Remove { folder, name } => drop(fs::remove_file(sandbox.path(&format!("work/{folder}/{name}.h")))),
+                Edit::RemoveFolder(folder) => drop(fs::remove_dir_all(sandbox.path(&format!("work/{folder}")))),
+                Edit::Folders(list) => folders = list,
+                Edit::Define(value) => option = value,
+                Edit::SearchPath(folder) => drivers.iter_mut().for_each(|d| d.set_variable("CPATH", &folder.to_string())),
+                Edit::InMemory(value) => in_memory = value,
+                Edit::Enter(inner) => drivers.iter_mut().for_each(|d| d.change_folder(&sandbox.path(if inner { "work/inner" } else { "work" }))),
+            }
+            let options: Vec<_> = folders.iter().map(|folder| format!("-I{folder}")).chain([format!("-DOPTION={option}")]).collect();
+            let job = in_memory.iter().fold(Job::new(source).with(&options), |job, value| job.header("1.h", header(1, *value)));
+            let [cached, uncached] = drivers.each_mut().map(|driver| driver.compile(&job).ok());
+            cached.assert_same(&uncached);
+            paths.borrow_mut().push(cached.served_by);
+            sandbox.settle();
+        }
+        Ok(())
+    });
+    result.unwrap();
+    assert!([Cache, Preamble, PrecompiledHeader].iter().all(|path| paths.borrow().contains(&Some(*path))));
+}
