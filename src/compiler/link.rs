@@ -31,6 +31,23 @@ impl Compiler {
             let module = Data { kind: Kind::Bitcode, name: "linked.bc", bytes };
             step = self.comgr.run(Action::BitcodeToRelocatable, &link.target, &options, &[module]);
             log.append(&mut step.log);
+        } else {
+            // COMGR does not say which input it could not read.
+            let fails_alone = |module: &&Data| {
+                self.comgr
+                    .run(Action::LinkBitcode, &link.target, &[], std::slice::from_ref(module))
+                    .product
+                    .is_none()
+            };
+            for module in modules.iter().filter(fails_alone) {
+                log.extend(
+                    format!(
+                        "error: the link input '{}' is damaged or from a newer compiler\n",
+                        module.name
+                    )
+                    .bytes(),
+                );
+            }
         }
         let inputs = recording.end(true);
         let log = log::without_temporary_paths(&log, &self.stage);

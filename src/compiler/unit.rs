@@ -14,6 +14,7 @@ use bstr::{BString, ByteSlice};
 const PROGRAM_FOLDER: &str = "/hiprtc-program/";
 /// A program's precompiled opening lines. Clang refuses a remapped file in a precompiled header.
 pub const OPENING_FILE: &str = "opening/(hiprtc-opening)";
+pub const OPENING_NAME: &str = "(hiprtc-opening)";
 pub const LIBRARY_FOLDER: &str = "libraries";
 const PROGRAM_FILE: &str = "program";
 

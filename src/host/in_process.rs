@@ -13,6 +13,7 @@ pub fn run(request: &Request) -> Outcome {
     let outcome =
         try_run(request).unwrap_or_else(|error| Outcome::new(ServedBy::InProcess, Err(error)));
     Outcome { served_by: ServedBy::InProcess, inputs: None, ..outcome }
+        .with_printed(Default::default())
 }
 
 fn try_run(request: &Request) -> Result<Outcome> {

@@ -14,7 +14,7 @@ pub fn say(line: &str) {
 
 pub fn note(request: &Request, settings: &Settings, outcome: &Outcome, time: Duration) {
     // Only options and variables that ask for it make the compiler print.
-    if !outcome.printed.is_empty() && outcome.failure.is_none() {
+    if !outcome.printed.is_empty() {
         let _ = rustix::io::write(rustix::stdio::stderr(), &outcome.printed);
     }
     if let Task::ListTargets = request.task {

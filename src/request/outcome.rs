@@ -91,6 +91,19 @@ impl Outcome {
         }
     }
 
+    /// A failure's log gets what the compiler printed, and always has an error in it.
+    pub fn with_printed(mut self, printed: BString) -> Self {
+        let log = &mut self.output.log;
+        if self.failure.is_none() {
+            return Self { printed, ..self };
+        }
+        *log += &printed.to_string();
+        if !log.contains("error") {
+            *log += "error: the compiler made no code, and gave no other reason\n";
+        }
+        self
+    }
+
     pub fn into_result(self) -> Result<Output, Error> {
         match self.failure {
             Some(kind) => Err(Error::from_log(kind, self.output.log)),

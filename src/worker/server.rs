@@ -104,7 +104,7 @@ impl Server<'_> {
             let (start, outcome) = (Instant::now(), compile());
             let printed = take_printed(self.printed);
             let inputs = outcome.inputs.filter(|_| printed.is_empty() && request.is_repeatable());
-            Outcome { printed, inputs, compile_time: start.elapsed(), ..outcome }
+            Outcome { inputs, compile_time: start.elapsed(), ..outcome }.with_printed(printed)
         };
         if let Way::Plain = job.way {
             return reply(timed(&mut || self.compiler.plain(request)));

@@ -55,8 +55,8 @@ static inline void compile_numbered(long number) {
   OK(hiprtcDestroyProgram(&program));
 }
 
-/* A program that keeps the compiler busy for hours. */
+/* A program that keeps the compiler busy for hours, unless A is defined as nothing. */
 static const char* const ENDLESS =
-    "#define A(x) x x x x x x x x x x\n"
+    "#ifndef A\n#define A(x) x x x x x x x x x x\n#endif\n"
     "constexpr long spin(long n) { long x = 0; while (x < 100000) x++; return x + n; }\n"
     "A(A(A(A(A(static_assert(spin(1), \"\");)))))\n";

@@ -137,7 +137,7 @@ static void cancels(void) {
   OK(hiprtcExtCancel(endless));
   join(thread);
   CHECK(LOG_HOLDS(endless, "cancelled"));
-  const char* options[] = {TARGET[0], "-Dstatic_assert(a,b)="};
+  const char* options[] = {TARGET[0], "-DA(x)="};
   OK(hiprtcExtCancel(endless));
   OK(hiprtcCompileProgram(endless, 2, options));
 }

@@ -11,14 +11,19 @@ fn exports(library: &Path) -> BTreeSet<String> {
     use object::ObjectSymbol;
     let bytes = fs::read(library).unwrap();
     let elf = object::File::parse(&*bytes).unwrap();
-    let defined = elf.dynamic_symbols().filter(|symbol| symbol.is_definition() && symbol.is_global());
+    let defined =
+        elf.dynamic_symbols().filter(|symbol| symbol.is_definition() && symbol.is_global());
     defined.map(|symbol| symbol.name().unwrap().into()).collect()
 }
 
 fn declared(header: &str) -> BTreeSet<String> {
     let text = fs::read(project("include").join(header)).unwrap();
     let tokens: Vec<_> = hiprtc::internal::cxx::tokens(&text).map(|token| token.text).collect();
-    tokens.windows(2).filter(|pair| pair[1] == b"(").map(|pair| crate::support::text(pair[0])).collect()
+    tokens
+        .windows(2)
+        .filter(|pair| pair[1] == b"(")
+        .map(|pair| crate::support::text(pair[0]))
+        .collect()
 }
 
 #[test]
@@ -33,7 +38,17 @@ fn the_exports_are_exactly_what_the_headers_declare() {
 fn the_headers_are_valid_c99_and_cxx() {
     for (compiler, language, standard) in [("cc", "c", "-std=c99"), ("c++", "c++", "-std=c++11")] {
         let mut command = Command::new(compiler);
-        command.args(["-fsyntax-only", "-Wall", "-Wextra", "-Werror", "-pedantic", standard, "-x", language, "-I"]);
+        command.args([
+            "-fsyntax-only",
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+            "-pedantic",
+            standard,
+            "-x",
+            language,
+            "-I",
+        ]);
         succeed(command.arg(project("include")).arg(project("include/hiprtc_ext.h")));
     }
 }
@@ -44,14 +59,27 @@ fn the_same_c_binaries_pass_on_both_libraries() {
     programs.extend(amd_headers().map(|folder| {
         // The folder may be a system one, which `-I` would put after ours.
         let header = folder.join("hip/hiprtc.h");
-        let flags = ["-D__HIP_PLATFORM_AMD__", "-DHIPRTC_RS_HIPRTC_H", "-isystem", folder.to_str().unwrap()];
-        build_against_amd("suite.c", "suite-amd", &[&flags[..], &["-include", header.to_str().unwrap(), "-w"]].concat())
+        let flags = [
+            "-D__HIP_PLATFORM_AMD__",
+            "-DHIPRTC_RS_HIPRTC_H",
+            "-isystem",
+            folder.to_str().unwrap(),
+        ];
+        build_against_amd(
+            "suite.c",
+            "suite-amd",
+            &[&flags[..], &["-include", header.to_str().unwrap(), "-w"]].concat(),
+        )
     }));
     let sandbox = Sandbox::new();
     for program in programs {
         let path = std::env::join_paths([&*FAKE_RUNTIME, &ROCM.folder]).unwrap();
         succeed(sandbox.on_amds(&program).env("LD_LIBRARY_PATH", path).env("FAKE_GPU", "gfx90a"));
         let ours = succeed(sandbox.on_ours(&program).arg("ours"));
-        assert_eq!(text(&ours.stdout) + &text(&ours.stderr), "", "nothing is printed unless asked for");
+        assert_eq!(
+            text(&ours.stdout) + &text(&ours.stderr),
+            "",
+            "nothing is printed unless asked for"
+        );
     }
 }

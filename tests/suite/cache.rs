@@ -29,7 +29,9 @@ fn a_damaged_entry_is_a_miss_and_is_replaced() {
     let entry = sandbox.entries(RESULT).remove(0);
     let whole = fs::read(&entry).unwrap();
     ours.compile(&Job::fresh()).ok();
-    let foreign = fs::read(sandbox.entries(RESULT).into_iter().find(|other| *other != entry).unwrap()).unwrap();
+    let foreign =
+        fs::read(sandbox.entries(RESULT).into_iter().find(|other| *other != entry).unwrap())
+            .unwrap();
     let mut flipped = whole.clone();
     flipped[whole.len() / 2] ^= 1;
     for damaged in [flipped, whole[..whole.len() - 1].to_vec(), Vec::new(), foreign] {
@@ -58,7 +60,10 @@ fn the_folder_is_private_and_a_default_one_that_is_not_goes_unused() {
 #[test]
 fn xdg_cache_home_moves_the_default_folder() {
     let sandbox = Sandbox::new();
-    sandbox.ours(&[("XDG_CACHE_HOME", sandbox.path("xdg").to_str().unwrap())]).compile(&Job::fresh()).ok();
+    sandbox
+        .ours(&[("XDG_CACHE_HOME", sandbox.path("xdg").to_str().unwrap())])
+        .compile(&Job::fresh())
+        .ok();
     assert!(sandbox.path("xdg/hiprtc").exists() && !sandbox.cache().exists());
 }
 
@@ -89,7 +94,11 @@ fn the_least_recently_used_go_first_and_only_our_own() {
     ours.compile(&favourite).ok();
     ours.compile(&forgotten).ok();
     let shard = sandbox.entries(RESULT)[0].with_file_name("");
-    let strangers = [sandbox.cache().join("notes.txt"), shard.join("thesis.tex"), sandbox.cache().join("a.hiprtc-result")];
+    let strangers = [
+        sandbox.cache().join("notes.txt"),
+        shard.join("thesis.tex"),
+        sandbox.cache().join("a.hiprtc-result"),
+    ];
     for stranger in &strangers {
         fs::write(stranger, vec![0; 7 << 20]).unwrap();
         File::open(stranger).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
@@ -99,7 +108,9 @@ fn the_least_recently_used_go_first_and_only_our_own() {
         ours.compile(&favourite).by(Cache);
         sandbox.settle();
     }
-    let entries = [RESULT, "hiprtc-shortcut", "hiprtc-note"].into_iter().flat_map(|kind| sandbox.entries(kind));
+    let entries = [RESULT, "hiprtc-shortcut", "hiprtc-note"]
+        .into_iter()
+        .flat_map(|kind| sandbox.entries(kind));
     assert!(entries.map(|entry| fs::metadata(entry).unwrap().len()).sum::<u64>() <= 6_000_000);
     assert!(!ours.compile(&forgotten).is_hit());
     succeed(&mut sandbox.hiprtc(&["cache", "clear"]));
@@ -112,7 +123,14 @@ fn processes_that_miss_together_compile_once() {
     let job = Job::fresh();
     let mut drivers: Vec<_> = (0..5).map(|_| sandbox.ours(&[])).collect();
     drivers.iter_mut().for_each(|driver| driver.begin(&job));
-    assert_eq!(drivers.iter_mut().map(|driver| driver.finish(&job).ok()).filter(|compiled| !compiled.is_hit()).count(), 1);
+    assert_eq!(
+        drivers
+            .iter_mut()
+            .map(|driver| driver.finish(&job).ok())
+            .filter(|compiled| !compiled.is_hit())
+            .count(),
+        1
+    );
 }
 
 #[test]
@@ -124,7 +142,12 @@ fn a_holder_that_hangs_or_dies_does_not_block_the_rest() {
         let sandbox = Sandbox::new();
         let mut holder = sandbox.ours(&[]);
         holder.begin(&job);
-        let is_compiling = || fs::read_dir(sandbox.path("tmp")).unwrap().flatten().any(|stage| stage.path().join("program").exists());
+        let is_compiling = || {
+            fs::read_dir(sandbox.path("tmp"))
+                .unwrap()
+                .flatten()
+                .any(|stage| stage.path().join("program").exists())
+        };
         wait_until("it holds the lock", is_compiling);
         kill_process(Pid::from_raw(sandbox.compilers()[0]).unwrap(), Signal::STOP).unwrap();
         if dies {
@@ -142,7 +165,8 @@ fn a_crowd_of_processes_with_kills_and_eviction_gets_no_wrong_result() {
     let mut ours = sandbox.ours(&[("HIPRTC_CACHE", "0")]);
     ours.warm(&sandbox, &bulky());
     let expected: Vec<_> = jobs.iter().map(|job| ours.compile(job).ok()).collect();
-    let mut drivers: Vec<_> = (0..32).map(|_| sandbox.ours(&[("HIPRTC_CACHE_SIZE", "6500kB")])).collect();
+    let mut drivers: Vec<_> =
+        (0..32).map(|_| sandbox.ours(&[("HIPRTC_CACHE_SIZE", "2500kB")])).collect();
     let (mut hits, mut kills) = (0, 0);
     std::thread::scope(|scope| {
         let work = |(index, driver): (usize, _)| {
@@ -156,15 +180,18 @@ fn a_crowd_of_processes_with_kills_and_eviction_gets_no_wrong_result() {
                     }
                     compiled.is_hit()
                 };
-                (0..12).filter(|number| turn(*number)).count()
+                (0..6).filter(|number| turn(*number)).count()
             })
         };
         let threads: Vec<_> = drivers.iter_mut().enumerate().map(work).collect();
         // Kills whoever is found with a half-written entry open.
         while !threads.iter().all(|thread| thread.is_finished()) {
             for worker in sandbox.workers().iter().filter(|worker| worker.is_compiler) {
-                let files = fs::read_dir(format!("/proc/{}/fd", worker.id)).into_iter().flatten().flatten();
-                let is_writing = files.flat_map(|file| fs::read_link(file.path())).any(|path| path.to_string_lossy().ends_with("partial"));
+                let files =
+                    fs::read_dir(format!("/proc/{}/fd", worker.id)).into_iter().flatten().flatten();
+                let is_writing = files
+                    .flat_map(|file| fs::read_link(file.path()))
+                    .any(|path| path.to_string_lossy().ends_with("partial"));
                 if is_writing || kills < 4 {
                     worker.kill();
                     kills += 1;
@@ -174,5 +201,5 @@ fn a_crowd_of_processes_with_kills_and_eviction_gets_no_wrong_result() {
         }
         hits = threads.into_iter().map(|thread| thread.join().unwrap()).sum();
     });
-    assert!(kills >= 4 && (1..32 * 12 - jobs.len()).contains(&hits), "{hits} hits, {kills} kills");
+    assert!(kills >= 4 && (1..32 * 6 - jobs.len()).contains(&hits), "{hits} hits, {kills} kills");
 }

@@ -16,7 +16,11 @@ fn json(command: &mut Command) -> Value {
 #[track_caller]
 fn fails(command: &mut Command, words: &str) {
     let output = command.output().unwrap();
-    assert!(!output.status.success() && text(&output.stderr).contains(words), "{}", text(&output.stderr));
+    assert!(
+        !output.status.success() && text(&output.stderr).contains(words),
+        "{}",
+        text(&output.stderr)
+    );
 }
 
 #[test]
@@ -24,19 +28,51 @@ fn compile_and_inspect() {
     let sandbox = Sandbox::new();
     sandbox.write("odd dir/size.h", "#define SIZE 64");
     let source = sandbox.write("odd dir/fill.cu", SOURCE);
-    let compile = |more: &[&str]| sandbox.hiprtc(&[&["compile", "-t", "gfx90a", "-DVALUE=3", "-n", "fill<float>"], more].concat());
-    assert_eq!(text(&succeed(&mut compile(&["odd dir/fill.cu", "-t", "gfx1100"])).stdout), "fill<float>\t_Z4fillIfEvPT_i\n");
+    let compile = |more: &[&str]| {
+        sandbox.hiprtc(
+            &[&["compile", "-t", "gfx90a", "-DVALUE=3", "-n", "fill<float>"], more].concat(),
+        )
+    };
+    assert_eq!(
+        text(&succeed(&mut compile(&["odd dir/fill.cu", "-t", "gfx1100"])).stdout),
+        "fill<float>\t_Z4fillIfEvPT_i\n"
+    );
     let objects = json(&mut sandbox.hiprtc(&["inspect", "fill.hsaco"]));
     let kernel = &objects[1]["kernels"][0];
-    assert_eq!((&objects[0]["target"], &objects[1]["target"]), (&"gfx90a".into(), &"gfx1100".into()));
-    assert_eq!((&kernel["name"], &kernel["lds_bytes"]), (&"void fill<float>(float*, int)".into(), &256.into()));
+    assert_eq!(
+        (&objects[0]["target"], &objects[1]["target"]),
+        (&"gfx90a".into(), &"gfx1100".into())
+    );
+    assert_eq!(
+        (&kernel["name"], &kernel["lds_bytes"]),
+        (&"void fill<float>(float*, int)".into(), &256.into())
+    );
     assert!(kernel["vgprs"].as_u64() > Some(0) && kernel["arguments"][1]["offset"] == 8);
-    assert!(text(&succeed(&mut sandbox.hiprtc(&["inspect", "fill.hsaco"])).stdout).contains("256 bytes of LDS"));
+    assert!(
+        text(&succeed(&mut sandbox.hiprtc(&["inspect", "fill.hsaco"])).stdout)
+            .contains("256 bytes of LDS")
+    );
 
     let from_input = ["-", "-o", "-", "--emit", "assembly", "--", "-I", "odd dir"];
-    assert!(text(&succeed(compile(&from_input).stdin(File::open(&source).unwrap())).stdout).contains("s_endpgm"));
-    sandbox.write("odd dir/wide.cu", [0xff, 0xfe].into_iter().chain(SOURCE.encode_utf16().flat_map(u16::to_le_bytes)).collect::<Vec<_>>());
-    let reports = json(&mut compile(&["odd dir/fill.cu", "odd dir/wide.cu", "--emit", "bitcode", "-o", "out/"]));
+    assert!(
+        text(&succeed(compile(&from_input).stdin(File::open(&source).unwrap())).stdout)
+            .contains("s_endpgm")
+    );
+    sandbox.write(
+        "odd dir/wide.cu",
+        [0xff, 0xfe]
+            .into_iter()
+            .chain(SOURCE.encode_utf16().flat_map(u16::to_le_bytes))
+            .collect::<Vec<_>>(),
+    );
+    let reports = json(&mut compile(&[
+        "odd dir/fill.cu",
+        "odd dir/wide.cu",
+        "--emit",
+        "bitcode",
+        "-o",
+        "out/",
+    ]));
     assert_eq!(reports[1]["lowered_names"]["fill<float>"], "_Z4fillIfEvPT_i");
     assert!(fs::read(sandbox.path("work/out/wide.bc")).unwrap().starts_with(b"BC"));
 
@@ -55,16 +91,28 @@ fn compile_and_inspect() {
 fn targets_doctor_and_completions() {
     let sandbox = Sandbox::new();
     let targets = json(&mut sandbox.hiprtc(&["targets"]));
-    let features = |name: &str| targets.as_array().unwrap().iter().find(|target| target["processor"] == name).unwrap()["features"].to_string();
+    let features = |name: &str| {
+        targets.as_array().unwrap().iter().find(|target| target["processor"] == name).unwrap()["features"].to_string()
+    };
     assert_eq!((&*features("gfx90a"), &*features("gfx1100")), (r#"["sramecc","xnack"]"#, "[]"));
 
     let checks = json(&mut sandbox.hiprtc(&["doctor"]));
     assert!(checks[0]["detail"].as_str().unwrap().contains(&ROCM.version.to_string()));
-    for (variable, words) in [("HIPRTC_ROCM_PATH", "FAIL  ROCm"), ("HIPRTC_WORKER", "FAIL  worker"), ("HIPRTC_CACHE_DIR", "FAIL  cache")] {
+    for (variable, words) in [
+        ("HIPRTC_ROCM_PATH", "FAIL  ROCm"),
+        ("HIPRTC_WORKER", "FAIL  worker"),
+        ("HIPRTC_CACHE_DIR", "FAIL  cache"),
+    ] {
         let output = sandbox.hiprtc(&["doctor"]).env(variable, "/proc/absent").output().unwrap();
-        assert!(!output.status.success() && text(&output.stdout).contains(words) && text(&output.stdout).contains("fix: "));
+        assert!(
+            !output.status.success()
+                && text(&output.stdout).contains(words)
+                && text(&output.stdout).contains("fix: ")
+        );
     }
-    assert!(text(&succeed(&mut sandbox.hiprtc(&["completions", "bash"])).stdout).contains("replay"));
+    assert!(
+        text(&succeed(&mut sandbox.hiprtc(&["completions", "bash"])).stdout).contains("replay")
+    );
 }
 
 #[test]
@@ -78,7 +126,11 @@ fn cache_stats_count_hits_and_misses_by_reason() {
     sandbox.settle();
     let stats = || json(&mut sandbox.hiprtc(&["cache", "stats"]));
     assert_eq!(stats()["misses_by_reason"].to_string(), r#"{"new request":1,"a file changed":1}"#);
-    assert!(stats()["hits"] == 2 && stats()["results"] == 1 && stats()["seconds_saved"].as_f64() > Some(0.0));
+    assert!(
+        stats()["hits"] == 2
+            && stats()["results"] == 1
+            && stats()["seconds_saved"].as_f64() > Some(0.0)
+    );
     succeed(&mut sandbox.hiprtc(&["cache", "clear"]));
     assert!(stats()["bytes"] == 0 && stats()["hits"] == 0 && !ours.compile(&job).ok().is_hit());
 }
@@ -87,7 +139,11 @@ fn cache_stats_count_hits_and_misses_by_reason() {
 fn replay_warms_a_cache_and_reproduces_a_failure() {
     let sandbox = Sandbox::new();
     let variables = [("HIPRTC_COMPILE_OPTIONS_APPEND", "-DVALUE=1")];
-    let mut recorder = sandbox.ours(&[variables[0], ("HIPRTC_RECORD_DIR", "../records"), ("HIPRTC_MODE", "plain")]);
+    let mut recorder = sandbox.ours(&[
+        variables[0],
+        ("HIPRTC_RECORD_DIR", "../records"),
+        ("HIPRTC_MODE", "plain"),
+    ]);
     sandbox.write("size.h", "#define SIZE 4");
     let job = Job::new(SOURCE).expression("fill<int>").header("a.h", "").with(&["-I."]);
     recorder.compile(&job).ok();
@@ -124,11 +180,19 @@ fn run_reaches_programs_that_would_find_amds_library() {
     let mut programs = vec![build_against_amd("suite.c", "suite-rpath", &[&rpath])];
     if ROCM.version.major < 7 {
         let runtime = ROCM.folder.join("libamdhip64.so.6");
-        programs.push(build_c("suite.c", "suite-runtime", &[runtime.to_str().unwrap(), &rpath, "-Wl,--allow-shlib-undefined"]));
+        programs.push(build_c(
+            "suite.c",
+            "suite-runtime",
+            &[runtime.to_str().unwrap(), &rpath, "-Wl,--allow-shlib-undefined"],
+        ));
     }
     for program in programs {
-        let summary = text(&succeed(sandbox.hiprtc(&["run", "--"]).arg(program).arg("ours")).stderr);
-        assert!(summary.starts_with("hiprtc: 11 compiles, ") && summary.lines().count() == 1, "{summary}");
+        let summary =
+            text(&succeed(sandbox.hiprtc(&["run", "--"]).arg(program).arg("ours")).stderr);
+        assert!(
+            summary.starts_with("hiprtc: 11 compiles, ") && summary.lines().count() == 1,
+            "{summary}"
+        );
     }
 }
 
@@ -141,8 +205,15 @@ fn run_keeps_the_exit_status_and_signals() {
     assert_eq!(run("kill -TERM $$").output().unwrap().status.signal(), Some(libc::SIGTERM));
     assert_eq!(sandbox.hiprtc(&["run", "absent"]).output().unwrap().status.code(), Some(127));
 
-    let mut child = run("trap 'exit 9' USR1; : >ready; while :; do sleep 0.01; done").stderr(Stdio::null()).spawn().unwrap();
+    let mut child = run("trap 'exit 9' USR1; : >ready; while :; do sleep 0.01; done")
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     wait_until("it runs", || sandbox.path("work/ready").exists());
-    rustix::process::kill_process(rustix::process::Pid::from_child(&child), rustix::process::Signal::USR1).unwrap();
+    rustix::process::kill_process(
+        rustix::process::Pid::from_child(&child),
+        rustix::process::Signal::USR1,
+    )
+    .unwrap();
     assert_eq!(child.wait().unwrap().code(), Some(9));
 }

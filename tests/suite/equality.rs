@@ -22,20 +22,26 @@ fn corpus_matches(target: &str, option_sets: [&[&str]; 3]) {
     for (set, options) in [&[][..]].into_iter().chain(option_sets).enumerate() {
         let job = |source: &str| Job::new(source).target(target).with(options);
         ours.warm(&sandbox, &job("__global__ void warm(int* x) { *x = UNIQUE; }"));
-        for (_, (name, source)) in corpus.iter().enumerate().filter(|(index, _)| set == 0 || index % 3 + 1 == set) {
+        for (_, (name, source)) in
+            corpus.iter().enumerate().filter(|(index, _)| set == 0 || index % 3 + 1 == set)
+        {
             let path = if options.contains(&"-O0") { Plain } else { PrecompiledHeader };
             compare(&mut ours, &mut amds, &job(source).named(name), path);
         }
     }
     let log = ours.errors();
-    let has_line = |kernel: &str, path: &str| log.contains(&format!("{kernel}.hip for {target}: {path}, "));
+    let has_line =
+        |kernel: &str, path: &str| log.contains(&format!("{kernel}.hip for {target}: {path}, "));
     assert!(has_line("trigonometry", "precompiled header and pruned libraries"), "{log}");
     assert!(has_line("special_functions", "precompiled header"), "{log}");
 }
 
 #[test]
 fn the_corpus_matches_on_gfx90a() {
-    corpus_matches("gfx90a", [&["-O0"], &["-O1", "-std=c++17"], &["-ffast-math", "-munsafe-fp-atomics"]]);
+    corpus_matches(
+        "gfx90a",
+        [&["-O0"], &["-O1", "-std=c++17"], &["-ffast-math", "-munsafe-fp-atomics"]],
+    );
 }
 
 #[test]
@@ -51,7 +57,10 @@ fn the_corpus_matches_on_gfx1030() {
 #[test]
 fn the_corpus_matches_on_gfx1100() {
     let llvm = ["-mllvm", "-amdgpu-early-inline-all=true"];
-    corpus_matches("gfx1100", [&["-mwavefrontsize64", "-std=c++20"], &llvm, &["-fno-inline", "-Wall"]]);
+    corpus_matches(
+        "gfx1100",
+        [&["-mwavefrontsize64", "-std=c++20"], &llvm, &["-fno-inline", "-Wall"]],
+    );
 }
 
 #[test]
@@ -66,7 +75,9 @@ fn kernels_after_a_precompiled_opening_match() {
     );
     for options in [&[][..], &["-O1", "-fno-inline"]] {
         let user = "__global__ void user(float2* x) { *x = twiddle9(twiddle2(*x, third, 2), early::first(4), UNIQUE); }";
-        let job = |body: &str| Job::new(format!("{opening}{body}{user}")).header("tail.h", "// the end").with(options);
+        let job = |body: &str| {
+            Job::new(format!("{opening}{body}{user}")).header("tail.h", "// the end").with(options)
+        };
         ours.warm(&sandbox, &job(""));
         for (name, source) in corpus().into_iter().filter(|(name, _)| name != "namespaces.hip") {
             compare(&mut ours, &mut amds, &job(&source).named(name).unique(), Preamble);
@@ -82,12 +93,18 @@ fn name_expressions_give_amds_code_and_names() {
     let source = "namespace n { template <class T, int I> __global__ void f(T* x) { *x = I; } __device__ int v; }
         __constant__ float table[3]; extern \"C\" __global__ void plain() {}";
     let expressions = ["n::f<float, 2>", "&n::f<unsigned long,-1>", "&n::v", "table", "plain"];
-    compare(&mut ours, &mut amds, &expressions.into_iter().fold(Job::new(source), Job::expression), PrecompiledHeader);
+    compare(
+        &mut ours,
+        &mut amds,
+        &expressions.into_iter().fold(Job::new(source), Job::expression),
+        PrecompiledHeader,
+    );
 }
 
 #[test]
 fn amds_variables_and_defaults_act_as_they_do_for_amd() {
-    let source = "extern \"C\" __attribute__((global)) void k(int* x) { *x = VALUE + 10 * __cplusplus; }";
+    let source =
+        "extern \"C\" __attribute__((global)) void k(int* x) { *x = VALUE + 10 * __cplusplus; }";
     let cases: [(&[_], &[_]); 5] = [
         (&[("GPU_ENABLE_WGP_MODE", "0")], &["-DVALUE=1"]),
         (&[("HIPRTC_COMPILE_OPTIONS_APPEND", " -O1   -DVALUE=2 ")], &[]),
@@ -98,7 +115,8 @@ fn amds_variables_and_defaults_act_as_they_do_for_amd() {
     for (variables, options) in cases {
         let sandbox = Sandbox::new();
         let job = Job::new(source).target("gfx1030").with(options).with(&["-cuid=same"]);
-        let (ours, amds) = (sandbox.ours(variables).compile(&job), sandbox.amds(variables).compile(&job));
+        let (ours, amds) =
+            (sandbox.ours(variables).compile(&job), sandbox.amds(variables).compile(&job));
         assert_eq!(ours.status, amds.status, "{variables:?} {options:?}: {}", ours.log);
         if amds.status == SUCCESS {
             assert_same_machine_code(&ours.code, &amds.code, &format!("{variables:?} {options:?}"));
@@ -114,16 +132,24 @@ fn every_path_gives_the_same_bytes() {
     let header = "__device__ inline const char* header_file() { return __FILE__; }";
     for options in [&[][..], &["-g"], &["-fgpu-rdc"]] {
         let sandbox = Sandbox::new();
-        let job = Job::new(source).header("dir/where.h", header).expression("k<float>").with(options);
+        let job =
+            Job::new(source).header("dir/where.h", header).expression("k<float>").with(options);
         let plain = sandbox.plain().compile(&job).ok().by(Plain);
         let product = text(&[&plain.code[..], &plain.bitcode].concat());
-        assert!(product.contains("mine.cu") && !product.contains("/proc/") && !product.contains("/tmp"));
+        assert!(
+            product.contains("mine.cu") && !product.contains("/proc/") && !product.contains("/tmp")
+        );
 
         let mut ours = sandbox.ours(&[]);
         ours.warm(&sandbox, &Job::new("__device__ int x = UNIQUE;").with(options));
         ours.compile(&job).by(PrecompiledHeader).assert_same(&plain);
         ours.compile(&job).by(Cache).assert_same(&plain);
         let mut alone = sandbox.ours(&[("HIPRTC_WORKER", "/absent"), ("HIPRTC_CACHE", "0")]);
-        alone.compile(&job).by(InProcess).assert_same(&plain);
+        let in_host = alone.compile(&job).by(InProcess);
+        assert!(in_host.code == plain.code && in_host.bitcode == plain.bitcode);
+        // Where COMGR has a cache of its own, that shows preprocessed text in the log.
+        let variables =
+            [("HIPRTC_WORKER", "/absent"), ("HIPRTC_CACHE", "0"), ("AMD_COMGR_CACHE", "0")];
+        sandbox.ours(&variables).compile(&job).by(InProcess).assert_same(&plain);
     }
 }

@@ -11,7 +11,9 @@ const VERSION_CHECK: &str = "static_assert(HIP_VERSION_PATCH == EXPECTED, \"anot
 fn installation(sandbox: &Sandbox, folder: &str, version: &str) -> PathBuf {
     let folder = sandbox.path(folder);
     fs::create_dir_all(&folder).unwrap();
-    let comgr = ["libamd_comgr.so.3", "libamd_comgr.so.2"].into_iter().find(|name| ROCM.folder.join(name).exists());
+    let comgr = ["libamd_comgr.so.3", "libamd_comgr.so.2"]
+        .into_iter()
+        .find(|name| ROCM.folder.join(name).exists());
     symlink(ROCM.folder.join(comgr.unwrap()), folder.join(comgr.unwrap())).unwrap();
     let builtins = format!("libhiprtc-builtins.so.{}", ROCM.version.major);
     let file = folder.join(format!("libhiprtc-builtins.so.{version}"));
@@ -33,7 +35,9 @@ fn variables_are_tried_in_order() {
     let sandbox = Sandbox::new();
     let mut ours = sandbox.plain();
     ours.set_variable("ROCM_PATH", "");
-    for (patch, variable) in [(1, "LD_LIBRARY_PATH"), (2, "ROCM_HOME"), (3, "ROCM_PATH"), (4, "HIPRTC_ROCM_PATH")] {
+    for (patch, variable) in
+        [(1, "LD_LIBRARY_PATH"), (2, "ROCM_HOME"), (3, "ROCM_PATH"), (4, "HIPRTC_ROCM_PATH")]
+    {
         let folder = with_patch(&sandbox, &format!("{patch}/lib"), patch);
         let value = if patch == 1 { &folder } else { folder.parent().unwrap() };
         ours.set_variable(variable, value.to_str().unwrap());
@@ -50,7 +54,10 @@ fn a_loaded_rocm_wins_and_then_the_one_beside_our_library() {
     }
     let library = bundle.join("libhiprtc.so.7");
     let elsewhere = with_patch(&sandbox, "elsewhere", 6);
-    expect(&mut Driver::start(&sandbox, &library, &[("ROCM_PATH", elsewhere.to_str().unwrap())]), 5);
+    expect(
+        &mut Driver::start(&sandbox, &library, &[("ROCM_PATH", elsewhere.to_str().unwrap())]),
+        5,
+    );
 
     let runtime = with_patch(&sandbox, "wheel", 7).join("libamdhip64.so");
     fs::copy(FAKE_RUNTIME.join("libamdhip64.so"), &runtime).unwrap();
@@ -61,11 +68,18 @@ fn a_loaded_rocm_wins_and_then_the_one_beside_our_library() {
 fn a_stated_version_wins_over_the_file_name() {
     let sandbox = Sandbox::new();
     let folder = with_patch(&sandbox, "work/lib", 60300);
-    let mut ours = sandbox.ours(&[("HIPRTC_ROCM_PATH", folder.to_str().unwrap()), ("HIPRTC_MODE", "plain")]);
+    let mut ours =
+        sandbox.ours(&[("HIPRTC_ROCM_PATH", folder.to_str().unwrap()), ("HIPRTC_MODE", "plain")]);
     let (major, minor) = (ROCM.version.major, ROCM.version.minor);
-    sandbox.write("version.py", format!("cuda = None\nhip: Optional[str] = '{major}.{minor}.11-abc'\n"));
+    sandbox.write(
+        "version.py",
+        format!("cuda = None\nhip: Optional[str] = '{major}.{minor}.11-abc'\n"),
+    );
     expect(&mut ours, 11);
-    sandbox.write("share/hip/version", format!("HIP_VERSION_MAJOR={major}\nHIP_VERSION_MINOR={minor}\nHIP_VERSION_PATCH=12\n"));
+    sandbox.write(
+        "share/hip/version",
+        format!("HIP_VERSION_MAJOR={major}\nHIP_VERSION_MINOR={minor}\nHIP_VERSION_PATCH=12\n"),
+    );
     expect(&mut ours, 12);
     ours.set_variable("HIPRTC_HIP_VERSION", &format!("{major}.{minor}.13"));
     expect(&mut ours, 13);
@@ -76,11 +90,19 @@ fn a_missing_or_old_rocm_is_named_with_what_to_install() {
     let sandbox = Sandbox::new();
     let old = installation(&sandbox, "old", "5.7.1");
     let broken = with_patch(&sandbox, "broken", 1);
-    fs::read_dir(&broken).unwrap().flatten().filter(|file| file.file_name().to_string_lossy().contains("comgr")).for_each(|file| {
-        fs::remove_file(file.path()).unwrap();
-        fs::write(file.path(), "not a library").unwrap();
-    });
-    let cases = [(sandbox.path("work"), "no libamd_comgr"), (old, "HIP 5.7.1 is too old"), (broken, "cannot use")];
+    fs::read_dir(&broken)
+        .unwrap()
+        .flatten()
+        .filter(|file| file.file_name().to_string_lossy().contains("comgr"))
+        .for_each(|file| {
+            fs::remove_file(file.path()).unwrap();
+            fs::write(file.path(), "not a library").unwrap();
+        });
+    let cases = [
+        (sandbox.path("work"), "no libamd_comgr"),
+        (old, "HIP 5.7.1 is too old"),
+        (broken, "cannot use"),
+    ];
     for (folder, words) in cases {
         let folder = folder.to_str().unwrap();
         let failed = sandbox.ours(&[("HIPRTC_ROCM_PATH", folder)]).compile(&Job::fresh());

@@ -98,7 +98,8 @@ fn control_c_reaches_the_host_alone() {
 #[test]
 fn workers_leave_when_we_are_unloaded() {
     let sandbox = Sandbox::new();
-    let mut host = start(sandbox.command(build_c("unload.c", "unload", &[])).arg(OURS.join("libhiprtc.so")));
+    let mut host =
+        start(sandbox.command(build_c("unload.c", "unload", &[])).arg(OURS.join("libhiprtc.so")));
     host.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     assert_nothing_remains(&sandbox);
     assert!(host.try_wait().unwrap().is_none() && host.wait().unwrap().success());
@@ -108,12 +109,18 @@ fn workers_leave_when_we_are_unloaded() {
 fn a_sanitizer_and_a_preloaded_library_stay_with_the_host() {
     let sandbox = Sandbox::new();
     let sanitized = build_host("host-sanitized", &["-fsanitize=address,undefined"]);
-    succeed(sandbox.on_ours(&sanitized).arg("uses_the_extensions").env("ASAN_OPTIONS", "detect_leaks=0"));
+    succeed(
+        sandbox
+            .on_ours(&sanitized)
+            .arg("uses_the_extensions")
+            .env("ASAN_OPTIONS", "detect_leaks=0"),
+    );
 
     let preloaded = sandbox.path("libpreloaded.so");
     fs::copy(FAKE_RUNTIME.join("libamdhip64.so"), &preloaded).unwrap();
     let mut ours = sandbox.ours(&[("LD_PRELOAD", preloaded.to_str().unwrap())]);
     ours.compile(&Job::fresh()).ok();
-    let maps = fs::read_to_string(format!("/proc/{}/maps", sandbox.compilers().last().unwrap())).unwrap();
+    let maps =
+        fs::read_to_string(format!("/proc/{}/maps", sandbox.compilers().last().unwrap())).unwrap();
     assert!(ours.has_loaded("libpreloaded") && !maps.contains("libpreloaded"));
 }

@@ -34,19 +34,29 @@ fn expressions_resolve_in_code_and_in_bitcode() {
     ];
     let sandbox = Sandbox::new();
     let mut ours = sandbox.ours(&[]);
-    let job = cases.iter().fold(Job::new(SOURCE), |job, (expression, _)| job.expression(expression));
+    let job =
+        cases.iter().fold(Job::new(SOURCE), |job, (expression, _)| job.expression(expression));
     for job in [job.clone(), job.clone().with(&["-O0"]), job.with(&["-fgpu-rdc"])] {
         let compiled = ours.compile(&job).ok();
         // Bitcode gives what is static a suffix of its own.
-        let names: Vec<_> = compiled.names.iter().map(|name| name.split('.').next().unwrap()).collect();
+        let names: Vec<_> =
+            compiled.names.iter().map(|name| name.split('.').next().unwrap()).collect();
         assert_eq!(names, cases.map(|(_, symbol)| symbol), "{:?}", job.options);
     }
 }
 
 #[test]
 fn a_look_up_that_was_not_added_needs_one_exact_match() {
-    let added = ["f<my_int>", "(void(*)(float*))over", "(void(*)(int*))over", "two<my_int, unsigned>"];
-    let cases = [("f<int>", "_Z1fIiEvPT_"), ("& f< int >", "_Z1fIiEvPT_"), ("two<int,unsigned int>", "_Z3twoIijEvv"), ("over", ""), ("f", ""), ("f<in>", "")];
+    let added =
+        ["f<my_int>", "(void(*)(float*))over", "(void(*)(int*))over", "two<my_int, unsigned>"];
+    let cases = [
+        ("f<int>", "_Z1fIiEvPT_"),
+        ("& f< int >", "_Z1fIiEvPT_"),
+        ("two<int,unsigned int>", "_Z3twoIijEvv"),
+        ("over", ""),
+        ("f", ""),
+        ("f<in>", ""),
+    ];
     let job = Job { expressions: added.map(Into::into).into(), ..Job::new(SOURCE) };
     let job = cases.iter().fold(job, |job, (expression, _)| job.look_up(expression));
     assert_eq!(Sandbox::new().ours(&[]).compile(&job).ok().names, cases.map(|(_, symbol)| symbol));
@@ -56,9 +66,21 @@ fn a_look_up_that_was_not_added_needs_one_exact_match() {
 fn a_bad_expression_is_named_and_stays_text() {
     let sandbox = Sandbox::new();
     let mut ours = sandbox.ours(&[]);
-    for bad in ["absent<int>", "over", "f<int", "f<int>}; int injected[] = {0", "f<int> /* open", "\"open", "f<int>\n#define x"] {
+    for bad in [
+        "absent<int>",
+        "over",
+        "f<int",
+        "f<int>}; int injected[] = {0",
+        "f<int> /* open",
+        "\"open",
+        "f<int>\n#define x",
+    ] {
         let failed = ours.compile(&Job::new(SOURCE).expression("f<char>").expression(bad));
         let failed = failed.fails(COMPILATION, &format!("name expression '{bad}': error: "));
-        assert!(!failed.log.contains("__amdgcn") && !failed.log.contains("<name expression"), "{}", failed.log);
+        assert!(
+            !failed.log.contains("__amdgcn") && !failed.log.contains("<name expression"),
+            "{}",
+            failed.log
+        );
     }
 }

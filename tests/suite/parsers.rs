@@ -7,7 +7,8 @@ use proptest::test_runner::RngSeed;
 
 fn source() -> impl Strategy<Value = String> {
     let pieces = "namespace|n|extern|\"C\"|{|}|(|)|;|\n|\r\n|\\\n|/*|*/|//|'|\"|R\"x(|)x\"|#if 1\n|#endif\n|#include <a>\n| |&|1'0";
-    prop::collection::vec(prop::sample::select(pieces.split('|').collect::<Vec<_>>()), 0..40).prop_map(|pieces| pieces.concat())
+    prop::collection::vec(prop::sample::select(pieces.split('|').collect::<Vec<_>>()), 0..40)
+        .prop_map(|pieces| pieces.concat())
 }
 
 proptest! {

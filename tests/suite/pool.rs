@@ -8,7 +8,11 @@ use std::os::unix::fs::PermissionsExt;
 /// About a second of work.
 fn slow() -> Job {
     let spin = "constexpr long spin(long n) { long x = 0; while (x < 30000) x++; return x + n; }\n";
-    Job::new(format!("{spin}{}__device__ int x = UNIQUE;", "static_assert(spin(1), \"\");\n".repeat(60))).unique()
+    Job::new(format!(
+        "{spin}{}__device__ int x = UNIQUE;",
+        "static_assert(spin(1), \"\");\n".repeat(60)
+    ))
+    .unique()
 }
 
 #[test]
@@ -61,7 +65,12 @@ fn a_killed_worker_is_tried_once_more() {
     let mut ours = sandbox.plain();
     let mut killed = Vec::new();
     let mut kill_the_next = || {
-        let next = || sandbox.workers().into_iter().find(|worker| worker.is_compiler && !killed.contains(&worker.id));
+        let next = || {
+            sandbox
+                .workers()
+                .into_iter()
+                .find(|worker| worker.is_compiler && !killed.contains(&worker.id))
+        };
         wait_until("a compile runs", || next().is_some());
         let worker = next().unwrap();
         worker.kill();
@@ -84,7 +93,10 @@ fn a_library_that_was_copied_alone_compiles_in_the_host_and_says_so() {
     let mut ours = Driver::start(&sandbox, &library, &[("HIPRTC_LOG", "1")]);
     ours.compile(&Job::fresh()).ok().by(InProcess);
     ours.compile(&Job::new("wrong")).fails(COMPILATION, "mine.cu:1:1: error");
-    assert!(ours.errors().contains("no worker can start") && ours.errors().contains("in the host process"));
+    assert!(
+        ours.errors().contains("no worker can start")
+            && ours.errors().contains("in the host process")
+    );
     assert_eq!(fs::read_dir(sandbox.path("tmp")).unwrap().count(), 0);
 }
 
@@ -93,11 +105,19 @@ fn a_worker_of_another_version_is_not_trusted() {
     let sandbox = Sandbox::new();
     let id = hiprtc::internal::BUILD_ID;
     let other_id: String = id.chars().rev().collect();
-    let other = bstr::ByteSlice::replace(&fs::read(OURS.join("hiprtc")).unwrap()[..], id, &other_id);
-    let liar = format!("#!/bin/sh\nexec {} worker {other_id} \"$3\"\n", sandbox.path("work/other").display());
+    let other =
+        bstr::ByteSlice::replace(&fs::read(OURS.join("hiprtc")).unwrap()[..], id, &other_id);
+    let liar = format!(
+        "#!/bin/sh\nexec {} worker {other_id} \"$3\"\n",
+        sandbox.path("work/other").display()
+    );
     for (name, program) in [("other", other), ("liar", liar.into())] {
         let worker = sandbox.write(name, program);
         fs::set_permissions(&worker, fs::Permissions::from_mode(0o755)).unwrap();
-        sandbox.ours(&[("HIPRTC_WORKER", worker.to_str().unwrap())]).compile(&Job::fresh()).ok().by(InProcess);
+        sandbox
+            .ours(&[("HIPRTC_WORKER", worker.to_str().unwrap())])
+            .compile(&Job::fresh())
+            .ok()
+            .by(InProcess);
     }
 }

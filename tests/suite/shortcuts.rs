@@ -35,7 +35,12 @@ impl Case {
         let job = job.unique();
         let compiled = self.ours.compile(&job);
         compiled.assert_same(&self.plain.compile(&job));
-        assert_eq!(compiled.served_by, path.into().or(compiled.served_by), "{}", self.ours.errors());
+        assert_eq!(
+            compiled.served_by,
+            path.into().or(compiled.served_by),
+            "{}",
+            self.ours.errors()
+        );
         compiled
     }
 
@@ -64,7 +69,13 @@ fn only_macros_that_the_header_mentions_need_another() {
     let job = Job::new(KERNEL);
     case.warm(&job);
     let before = case.shortcuts();
-    let tuned = Job::new("__device__ int x = TILE_WIDTH + SCALE(2);").with(&["-DTILE_WIDTH=UNIQUE", "-D", "SCALE(v)=v*3", "-UNOTHING", "-I."]);
+    let tuned = Job::new("__device__ int x = TILE_WIDTH + SCALE(2);").with(&[
+        "-DTILE_WIDTH=UNIQUE",
+        "-D",
+        "SCALE(v)=v*3",
+        "-UNOTHING",
+        "-I.",
+    ]);
     (0..3).for_each(|_| drop(case.check(&tuned, PrecompiledHeader).ok()));
     assert_eq!(case.shortcuts(), before);
 
@@ -100,26 +111,53 @@ fn device_code_that_reaches_host_code_is_still_an_error() {
     let helpers = "void on_host(); inline __host__ __device__ void on_both() { on_host(); }";
     let caller = "__global__ void caller() { on_both(); }";
     case.warm(&opening_with(helpers, ""));
-    case.check(&Job::new(format!("{helpers} {caller}")), None).fails(COMPILATION, "reference to __host__ function");
-    case.check(&opening_with(helpers, caller), None).fails(COMPILATION, "reference to __host__ function");
+    case.check(&Job::new(format!("{helpers} {caller}")), None)
+        .fails(COMPILATION, "reference to __host__ function");
+    case.check(&opening_with(helpers, caller), None)
+        .fails(COMPILATION, "reference to __host__ function");
 }
 
 #[test]
 fn openings_of_all_shapes_are_reused_and_change_nothing() {
     let cases = [
-        ("#pragma clang force_cuda_host_device begin\nint both(int x) { return x; }", "int too(int x) { return both(x); }\n#pragma clang force_cuda_host_device end\n__global__ void u(int* x) { *x = too(1); }"),
-        ("namespace outer { inline namespace v1 {\nextern \"C\" {\n__device__ int shared;", "} __global__ void inner() { shared++; } } }"),
-        ("#ifndef ABSENT\n#if 1\nconstexpr int chosen = 1;", "#else\n#error no\n#endif\n#endif\n__device__ int c = chosen;"),
-        ("__device__ int a = __COUNTER__, b = __COUNTER__;\r\n/* \u{e9}\r\n*/\\\r\n", "__device__ int c = __COUNTER__, d = __LINE__;"),
-        ("__device__ int early(int x) { if (x) return 1; }", "__device__ int late(int x) { if (x) return 2; }"),
-        ("template <class T> __device__ void t(T x) { x == 1; }\n#define OLD 1", "#define OLD 2\n__global__ void u() { t(1); }"),
+        (
+            "#pragma clang force_cuda_host_device begin\nint both(int x) { return x; }",
+            "int too(int x) { return both(x); }\n#pragma clang force_cuda_host_device end\n__global__ void u(int* x) { *x = too(1); }",
+        ),
+        (
+            "namespace outer { inline namespace v1 {\nextern \"C\" {\n__device__ int shared;",
+            "} __global__ void inner() { shared++; } } }",
+        ),
+        (
+            "#ifndef ABSENT\n#if 1\nconstexpr int chosen = 1;",
+            "#else\n#error no\n#endif\n#endif\n__device__ int c = chosen;",
+        ),
+        (
+            "__device__ int a = __LINE__;\r\n/* \u{e9}\r\n*/\\\r\n",
+            "__device__ int c = __COUNTER__, d = __LINE__;",
+        ),
+        (
+            "__device__ int early(int x) { if (x) return 1; }",
+            "__device__ int late(int x) { if (x) return 2; }",
+        ),
+        (
+            "template <class T> __device__ void t(T x) { x == 1; }\n#define OLD 1",
+            "#define OLD 2\n__global__ void u() { t(1); }",
+        ),
         ("#include \"once.h\"", "#include \"once.h\"\n__device__ Once once;"),
-        ("#pragma pack(1)\n#pragma clang fp contract(off)", "struct P { char c; float f; }; __global__ void u(P* p) { p[1].f = p->f * p->f + 1; }"),
-        ("#pragma clang diagnostic ignored \"-Wreturn-type\"", "__device__ int quiet(int x) { if (x) return 2; }"),
+        (
+            "#pragma pack(1)\n#pragma clang fp contract(off)",
+            "struct P { char c; float f; }; __global__ void u(P* p) { p[1].f = p->f * p->f + 1; }",
+        ),
+        (
+            "#pragma clang diagnostic ignored \"-Wreturn-type\"",
+            "__device__ int quiet(int x) { if (x) return 2; }",
+        ),
     ];
     let mut case = Case::new();
     for (opening, rest) in cases {
-        let job = opening_with(opening, rest).header("once.h", "#pragma once\nstruct Once { int x; };");
+        let job =
+            opening_with(opening, rest).header("once.h", "#pragma once\nstruct Once { int x; };");
         let job = job.named("name_UNIQUE").with(&["-DUNMENTIONED=UNIQUE"]);
         case.warm(&job);
         case.check(&job, Preamble).ok();
@@ -130,10 +168,16 @@ fn openings_of_all_shapes_are_reused_and_change_nothing() {
 fn openings_that_could_change_the_result_do_not() {
     let cases = [
         ("__device__ char name[] = __FILE__;", ""),
-        ("__device__ const char* where(const char* file = __builtin_FILE()) { return file; }", "__global__ void u(const char** x) { *x = where(); }"),
+        (
+            "__device__ const char* where(const char* file = __builtin_FILE()) { return file; }",
+            "__global__ void u(const char** x) { *x = where(); }",
+        ),
         ("__device__ char when[] = __DATE__;", ""),
         ("#define X 1\n#include \"push.h\"", "#pragma pop_macro(\"X\")\n__device__ int x = X;"),
-        ("_Pragma(\"GCC visibility push(protected)\")", "__device__ int seen;\n_Pragma(\"GCC visibility pop\")"),
+        (
+            "_Pragma(\"GCC visibility push(protected)\")",
+            "__device__ int seen;\n_Pragma(\"GCC visibility pop\")",
+        ),
         ("#if 0", "#else\n__device__ int taken;\n#endif"),
         ("#define OPEN namespace n {\nOPEN\n;", "__device__ int inside; }"),
         ("#define GLUE(a, b) a##b\n__device__ int glued = GLUE(VA, RY);", ""),
@@ -143,7 +187,8 @@ fn openings_that_could_change_the_result_do_not() {
     ];
     for (opening, rest) in cases {
         let mut case = Case::new();
-        let job = opening_with(opening, rest).header("push.h", "#pragma push_macro(\"X\")\n#undef X\n#define X 2\n");
+        let job = opening_with(opening, rest)
+            .header("push.h", "#pragma push_macro(\"X\")\n#undef X\n#define X 2\n");
         let job = job.header("vary.h", "__device__ int vary = VARY;");
         case.warm(&job.clone().with(&["-DVARY=0"]));
         for (name, value) in [("mine.cu", "0"), ("mine.cu", "1"), ("another name", "0")] {
@@ -153,13 +198,50 @@ fn openings_that_could_change_the_result_do_not() {
 }
 
 #[test]
+fn state_that_only_a_later_program_looks_at_is_not_lost() {
+    let cases = [
+        ("__device__ int first = __COUNTER__;", "__device__ int second = __COUNTER__;"),
+        ("#define X 1\n#include \"push.h\"", "#pragma pop_macro(\"X\")\n__device__ int x = X;"),
+        (
+            "_Pragma(\"GCC visibility push(default)\")",
+            "__device__ __attribute__((noinline, used)) void seen() {}",
+        ),
+        ("#pragma clang optimize off", "__global__ void slow(int* x) { *x = *x + 1 + 1; }"),
+        ("#pragma GCC poison venom", "int venom;"),
+        (
+            "static __device__ int kept; void* on_host() { return &kept; }",
+            "__global__ void u() { kept++; }",
+        ),
+        (
+            "template <class T> struct S { static __device__ int v; }; __device__ inline auto f() { return [] {}; }",
+            "template <class T> __global__ void g(T) {} template __global__ void g(decltype(f()));",
+        ),
+    ];
+    for (opening, later) in cases {
+        let mut case = Case::new();
+        let job = |rest| {
+            opening_with(opening, rest)
+                .header("push.h", "#pragma push_macro(\"X\")\n#undef X\n#define X 2\n")
+                .with(&["-w"])
+        };
+        case.warm(&job(""));
+        case.check(&job(later), None);
+    }
+}
+
+#[test]
 fn an_opening_follows_its_headers_on_disk_and_in_memory() {
     let mut case = Case::new();
     let job = |memory: u32| {
-        let job = opening_with("#include <disk.h>\n#include <memory.h>", "__device__ int sum = DISK + MEMORY;");
+        let job = opening_with(
+            "#include <disk.h>\n#include <memory.h>",
+            "__device__ int sum = DISK + MEMORY;",
+        );
         job.header("memory.h", format!("#define MEMORY {memory}")).with(&["-Ifirst", "-Isecond"])
     };
-    for (file, disk, memory) in [("second", 1, 1), ("second", 2, 1), ("first", 3, 1), ("first", 3, 2)] {
+    for (file, disk, memory) in
+        [("second", 1, 1), ("second", 2, 1), ("first", 3, 1), ("first", 3, 2)]
+    {
         case.sandbox.write(&format!("{file}/disk.h"), format!("#define DISK {disk}"));
         case.check(&job(memory), None).ok();
         case.warm(&job(memory));
@@ -176,7 +258,9 @@ fn one_off_programs_build_next_to_nothing() {
     (0..20).for_each(|_| drop(case.ours.compile(&variant.unique()).ok()));
     assert_eq!(case.shortcuts(), before);
     for threads in 0..12 {
-        case.ours.compile(&Job::fresh().with(&[format!("--gpu-max-threads-per-block={}", 64 + threads)])).ok();
+        case.ours
+            .compile(&Job::fresh().with(&[format!("--gpu-max-threads-per-block={}", 64 + threads)]))
+            .ok();
         case.sandbox.settle();
     }
     assert!(case.shortcuts() <= before + 6);
@@ -201,24 +285,42 @@ fn cut_everywhere(source: &str) -> (usize, usize) {
     let sandbox = Sandbox::new();
     let context = context::current().unwrap();
     let options = Options::parse(&[], &context::defaults(&context)).unwrap().options;
-    let source = Arc::new(Source { name: "mine.cu".into(), text: source.into(), ..Source::default() });
-    let compile = Compile { source: source.clone(), options, target: "gfx90a".parse().unwrap(), product: Product::Code };
+    let source =
+        Arc::new(Source { name: "mine.cu".into(), text: source.into(), ..Source::default() });
+    let compile = Compile {
+        source: source.clone(),
+        options,
+        target: "gfx90a".parse().unwrap(),
+        product: Product::Code,
+    };
     let worker = Launch::for_context(&context).start(Some(std::process::id())).unwrap();
     let request = Arc::new(Request { context, task: Task::Compile(compile) });
     let mut cache = Settings::from_environment().unwrap().cache;
     cache.folder = Some(sandbox.cache().to_str().unwrap().into());
     let patience = protocol::within(Duration::from_secs(600));
     let run = |way| {
-        let job = protocol::Job { request: request.clone(), way, cache: cache.clone(), idle: Duration::from_secs(60) };
+        let job = protocol::Job {
+            request: request.clone(),
+            way,
+            cache: cache.clone(),
+            idle: Duration::from_secs(60),
+        };
         protocol::write(worker.socket(), &job, &patience).unwrap();
-        let Ok(Reply::Done { outcome, .. }) = protocol::read(worker.socket(), &patience) else { panic!("the worker died") };
+        let Ok(Reply::Done { outcome, .. }) = protocol::read(worker.socket(), &patience) else {
+            panic!("the worker died")
+        };
         outcome
     };
     let plain = run(Way::Plain);
     assert_eq!(plain.failure, None, "{}", plain.output.log);
-    let outcomes: Vec<_> = cuts::all(&source.text).map(|cut| (cut.offset, run(Way::CutAt(cut.offset)))).collect();
+    let outcomes: Vec<_> =
+        cuts::all(&source.text).map(|cut| (cut.offset, run(Way::CutAt(cut.offset)))).collect();
     for (offset, outcome) in &outcomes {
-        assert!(outcome.output == plain.output, "the cut at byte {offset} changes the result:\n{}", outcome.output.log);
+        assert!(
+            outcome.output == plain.output,
+            "the cut at byte {offset} changes the result:\n{}",
+            outcome.output.log
+        );
     }
     (outcomes.len(), outcomes.iter().filter(|(_, outcome)| outcome.served_by == Preamble).count())
 }

@@ -36,7 +36,9 @@ impl Case {
 
 /// A program that shows `VALUE` in the name of its kernel.
 fn showing(opening: &str) -> Job {
-    Job::new(format!("{opening}\n#define NAME(v) value_##v##_\n#define SHOW(v) NAME(v)\n__global__ void SHOW(VALUE)() {{}}"))
+    Job::new(format!(
+        "{opening}\n#define NAME(v) value_##v##_\n#define SHOW(v) NAME(v)\n__global__ void SHOW(VALUE)() {{}}"
+    ))
 }
 
 fn define(value: u32) -> String {
@@ -67,11 +69,15 @@ fn a_header_that_keeps_its_size_and_time_is_seen_to_change() {
 fn a_header_that_changes_during_the_compile_is_not_trusted() {
     let mut case = Case::new();
     let spin = "constexpr long spin() { long x = 0; while (x < 30000) x++; return x; }\n";
-    let job = showing(&format!("#include <v.h>\n{spin}{}", "static_assert(spin(), \"\");\n".repeat(60))).with(&["-I."]);
+    let job =
+        showing(&format!("#include <v.h>\n{spin}{}", "static_assert(spin(), \"\");\n".repeat(60)))
+            .with(&["-I."]);
     // Clang maps a file of this size, which shows when it has been opened.
     case.sandbox.write("v.h", define(1) + &"\n".repeat(100_001));
     case.ours.begin(&job);
-    let has_it_open = |id: &i32| fs::read_to_string(format!("/proc/{id}/maps")).is_ok_and(|maps| maps.contains("/v.h"));
+    let has_it_open = |id: &i32| {
+        fs::read_to_string(format!("/proc/{id}/maps")).is_ok_and(|maps| maps.contains("/v.h"))
+    };
     wait_until("the header is read", || case.sandbox.compilers().iter().any(has_it_open));
     fs::rename(case.sandbox.write("new.h", define(2)), case.sandbox.path("work/v.h")).unwrap();
     case.ours.finish(&job).ok();
@@ -81,7 +87,8 @@ fn a_header_that_changes_during_the_compile_is_not_trusted() {
 #[test]
 fn a_new_file_that_hides_another_is_seen() {
     let mut case = Case::new();
-    let job = showing("#define WHERE <sub/v.h>\n#include WHERE").with(&["-Ifirst", "-Isecond", "-Ithird"]);
+    let job = showing("#define WHERE <sub/v.h>\n#include WHERE")
+        .with(&["-Ifirst", "-Isecond", "-Ithird"]);
     for (value, folder) in [(1, "third"), (2, "second"), (3, "first")] {
         case.sandbox.write(&format!("{folder}/sub/v.h"), define(value));
         case.sees(&job, value);
@@ -94,7 +101,9 @@ fn a_has_include_that_turns_true_is_seen() {
     let mut case = Case::new();
     let absolute = format!("\"{}\"", case.sandbox.path("work/b.h").display());
     for (name, file) in [("<a.h>", "a.h"), (&absolute, "b.h")] {
-        let job = showing(&format!("#if __has_include({name})\n{}#else\n{}#endif", define(2), define(1))).with(&["-I."]);
+        let job =
+            showing(&format!("#if __has_include({name})\n{}#else\n{}#endif", define(2), define(1)))
+                .with(&["-I."]);
         case.sees(&job, 1);
         case.sandbox.write(file, "");
         case.sees(&job, 2);
@@ -107,7 +116,8 @@ fn paths_that_now_lead_elsewhere_are_seen() {
     let job = showing("#include <v.h>").with(&["-Iinclude"]);
     let link = case.sandbox.path("work/include");
     for value in [1, 2] {
-        let folder = case.sandbox.write(&format!("{value}/include/v.h"), define(value)).with_file_name("");
+        let folder =
+            case.sandbox.write(&format!("{value}/include/v.h"), define(value)).with_file_name("");
         let _ = fs::remove_file(&link);
         symlink(folder, &link).unwrap();
         case.sees(&job, value);
@@ -130,8 +140,11 @@ fn two_names_that_stop_being_one_file_are_seen() {
 #[test]
 fn files_that_options_and_the_assembler_name_are_seen() {
     let mut case = Case::new();
-    let incbin = Job::new("__global__ void k() { asm volatile(\".pushsection .rodata\\n.incbin \\\"input\\\"\\n.popsection\"); }");
-    let embed = Job::new("__device__ char text[] = {\n#embed \"input\"\n};").with(&["--embed-dir=.", "-w"]);
+    let incbin = Job::new(
+        "__global__ void k() { asm volatile(\".pushsection .rodata\\n.incbin \\\"input\\\"\\n.popsection\"); }",
+    );
+    let embed =
+        Job::new("__device__ char text[] = {\n#embed \"input\"\n};").with(&["--embed-dir=.", "-w"]);
     let (option, name) = (|value| format!("-DVALUE={value}"), |value| format!("value_{value}_"));
     let cases: [(Job, fn(u32) -> String); 5] = [
         (showing("").with(&["-include", "input"]), define),
@@ -169,12 +182,24 @@ fn the_clock_and_side_outputs_are_never_served_from_the_cache() {
     let mut case = Case::new();
     case.ours.warm(&case.sandbox, &Job::new("__device__ int x = UNIQUE;"));
     for name in ["__DATE__", "__TIME__", "__TIMESTAMP__"] {
-        case.never_hits(&Job::new(format!("#define PASTE(a, b) a##b\n__device__ const char* when = PASTE(_, {});", &name[1..])));
+        case.never_hits(&Job::new(format!(
+            "#define PASTE(a, b) a##b\n__device__ const char* when = PASTE(_, {});",
+            &name[1..]
+        )));
     }
     assert!(case.ours.errors().contains("(miss: not repeatable)"));
-    for options in [&["-save-temps"][..], &["-Xclang", "-dependency-file", "-Xclang", "made.d", "-Xclang", "-MT", "-Xclang", "x"]] {
+    for options in [
+        &["-save-temps"][..],
+        &["-Xclang", "-dependency-file", "-Xclang", "made.d", "-Xclang", "-MT", "-Xclang", "x"],
+    ] {
         let job = Job::fresh().with(options);
-        let files = || fs::read_dir(case.sandbox.path("work")).unwrap().flatten().map(|file| file.path()).collect::<Vec<_>>();
+        let files = || {
+            fs::read_dir(case.sandbox.path("work"))
+                .unwrap()
+                .flatten()
+                .map(|file| file.path())
+                .collect::<Vec<_>>()
+        };
         for _ in 0..2 {
             assert!(!case.ours.compile(&job).ok().is_hit() && !files().is_empty(), "{options:?}");
             files().iter().for_each(|file| fs::remove_file(file).unwrap());
@@ -186,17 +211,30 @@ fn the_clock_and_side_outputs_are_never_served_from_the_cache() {
 fn a_toolchain_that_is_upgraded_in_place_is_seen() {
     let sandbox = Sandbox::new();
     let name = format!("libhiprtc-builtins.so.{}", ROCM.version.major);
-    let library = sandbox.write(&format!("rocm/{name}"), fs::read(ROCM.folder.join(&name)).unwrap());
+    let library =
+        sandbox.write(&format!("rocm/{name}"), fs::read(ROCM.folder.join(&name)).unwrap());
     for comgr in ["libamd_comgr.so.2", "libamd_comgr.so.3"] {
         symlink(ROCM.folder.join(comgr), library.with_file_name(comgr)).unwrap();
     }
     let (folder, version) = (library.with_file_name(""), ROCM.version.to_string());
-    let variables = [("HIPRTC_ROCM_PATH", folder.to_str().unwrap()), ("HIPRTC_HIP_VERSION", &version), ("HIPRTC_LOG", "1")];
+    let variables = [
+        ("HIPRTC_ROCM_PATH", folder.to_str().unwrap()),
+        ("HIPRTC_HIP_VERSION", &version),
+        ("HIPRTC_LOG", "1"),
+    ];
     let mut case = Case { ours: sandbox.ours(&variables), sandbox };
-    let job = showing(&format!("#ifdef HIP_INCLUDE_HIP_HIP_COMMON_H\n{}#else\n{}#endif", define(1), define(2)));
+    let job = showing(&format!(
+        "#ifdef HIP_INCLUDE_HIP_HIP_COMMON_H\n{}#else\n{}#endif",
+        define(1),
+        define(2)
+    ));
     case.ours.warm(&case.sandbox, &Job::new("__device__ int x = UNIQUE;"));
     case.sees(&job, 1);
-    let upgraded = bstr::ByteSlice::replace(&fs::read(&library).unwrap()[..], "HIP_HIP_COMMON_H", "HIP_HIP_COMMON_X");
+    let upgraded = bstr::ByteSlice::replace(
+        &fs::read(&library).unwrap()[..],
+        "HIP_HIP_COMMON_H",
+        "HIP_HIP_COMMON_X",
+    );
     fs::write(&library, upgraded).unwrap();
     case.sees(&job, 2);
     assert!(case.ours.errors().contains("(miss: ROCm changed)"));
@@ -231,9 +269,15 @@ fn edit() -> impl Strategy<Value = Edit> {
 #[test]
 fn cached_and_uncached_compiles_agree_after_any_edits() {
     let source = "#if __has_include(<0.h>)\n#include <0.h>\n#endif\n#if __has_include(\"1.h\")\n#include \"1.h\"\n#endif\n\
-        __device__ int last = OPTION;";
+        #include <end.h>\n__device__ int last = OPTION;";
     let header = |name: u8, value: u8| format!("__device__ int h{name} = {value} + OPTION;\n");
-    let config = Config { cases: 4, rng_seed: RngSeed::Fixed(7), failure_persistence: None, max_shrink_iters: 0, ..Config::default() };
+    let config = Config {
+        cases: 4,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        max_shrink_iters: 0,
+        ..Config::default()
+    };
     let paths = RefCell::new(Vec::new());
     let result = TestRunner::new(config).run(&prop::collection::vec(edit(), 25), |edits| {
         let sandbox = Sandbox::new();
@@ -242,17 +286,35 @@ fn cached_and_uncached_compiles_agree_after_any_edits() {
         let (mut folders, mut option, mut in_memory) = (vec![0, 1], 0, None);
         for edit in edits {
             match edit {
-                Edit::Write { folder, name, value } => drop(sandbox.write(&format!("{folder}/{name}.h"), header(name, value))),
-                Edit::Remove { folder, name } => drop(fs::remove_file(sandbox.path(&format!("work/{folder}/{name}.h")))),
-                Edit::RemoveFolder(folder) => drop(fs::remove_dir_all(sandbox.path(&format!("work/{folder}")))),
+                Edit::Write { folder, name, value } => {
+                    drop(sandbox.write(&format!("{folder}/{name}.h"), header(name, value)))
+                }
+                Edit::Remove { folder, name } => {
+                    drop(fs::remove_file(sandbox.path(&format!("work/{folder}/{name}.h"))))
+                }
+                Edit::RemoveFolder(folder) => {
+                    drop(fs::remove_dir_all(sandbox.path(&format!("work/{folder}"))))
+                }
                 Edit::Folders(list) => folders = list,
                 Edit::Define(value) => option = value,
-                Edit::SearchPath(folder) => drivers.iter_mut().for_each(|d| d.set_variable("CPATH", &folder.to_string())),
+                Edit::SearchPath(folder) => {
+                    drivers.iter_mut().for_each(|d| d.set_variable("CPATH", &folder.to_string()))
+                }
                 Edit::InMemory(value) => in_memory = value,
-                Edit::Enter(inner) => drivers.iter_mut().for_each(|d| d.change_folder(&sandbox.path(if inner { "work/inner" } else { "work" }))),
+                Edit::Enter(inner) => drivers.iter_mut().for_each(|d| {
+                    d.change_folder(&sandbox.path(if inner { "work/inner" } else { "work" }))
+                }),
             }
-            let options: Vec<_> = folders.iter().map(|folder| format!("-I{folder}")).chain([format!("-DOPTION={option}")]).collect();
-            let job = in_memory.iter().fold(Job::new(source).with(&options), |job, value| job.header("1.h", header(1, *value)));
+            let options: Vec<_> = folders
+                .iter()
+                .map(|folder| format!("-I{folder}"))
+                .chain([format!("-DOPTION={option}")])
+                .collect();
+            let job = in_memory
+                .iter()
+                .fold(Job::new(source).header("end.h", "").with(&options), |job, value| {
+                    job.header("1.h", header(1, *value))
+                });
             let [cached, uncached] = drivers.each_mut().map(|driver| driver.compile(&job).ok());
             cached.assert_same(&uncached);
             paths.borrow_mut().push(cached.served_by);
@@ -261,5 +323,9 @@ fn cached_and_uncached_compiles_agree_after_any_edits() {
         Ok(())
     });
     result.unwrap();
-    assert!([Cache, Preamble, PrecompiledHeader].iter().all(|path| paths.borrow().contains(&Some(*path))));
+    assert!(
+        [Cache, Preamble, PrecompiledHeader]
+            .iter()
+            .all(|path| paths.borrow().contains(&Some(*path)))
+    );
 }

@@ -9,6 +9,7 @@ mod needs;
 mod preamble;
 mod precompile;
 mod shelf;
+mod survey;
 
 pub use needs::{Build, Needs};
 

@@ -5,7 +5,9 @@
 use super::cuts::Cut;
 use crate::cache::Input;
 use crate::codec::{Digest, digest};
-use crate::compiler::unit::{Emit, LibraryUse, OPENING_FILE, Unit, for_frontend, rename};
+use crate::compiler::unit::{
+    Emit, LibraryUse, OPENING_FILE, OPENING_NAME, Unit, for_frontend, rename,
+};
 use crate::compiler::{Compiler, Run, log};
 use crate::error::Result;
 use crate::formats::{bitcode::Module, cxx};
@@ -98,7 +100,7 @@ fn macros_by_name(compile: &Compile) -> HashMap<&[u8], Vec<&Flag>> {
 pub struct Division<'a> {
     pub compile: &'a Compile,
     pub cut: &'a Cut,
-    precompiled: Vec<&'a Flag>,
+    pub precompiled: Vec<&'a Flag>,
     rest: Vec<&'a Flag>,
     /// The name of the one preamble that fits.
     pub key: Digest,
@@ -180,7 +182,7 @@ impl Preamble {
             |path: &[u8]| product.contains_str(path) || run.log.as_bytes().contains_str(path);
         let is_bitcode = emit == Emit::Product && compile.product == Product::Bitcode;
         let is_in_doubt = self.respelt_paths.iter().any(|path| shows(path))
-            || product.contains_str(OPENING_FILE)
+            || product.contains_str(OPENING_NAME)
             || run.log.contains("could not pop")
             // Clang leaves out a stack of includes that it has just printed.
             || !self.log.is_empty() && run.log.contains(log::INCLUDED_FROM)

@@ -1,21 +1,16 @@
 //! Builds a preamble, and proves it against a plain compile of the program that asked for it.
 
-use super::preamble::{Division, Mentions, Opening, Preamble, short_digest};
+use super::preamble::{Division, Preamble};
 use super::shelf::{MemoryFile, Stored};
+use super::survey::UNREPEATABLE;
 use crate::cache::{Access, Input, Observation};
 use crate::codec::{as_path, os_bytes};
 use crate::compiler::unit::{Emit, OPENING_FILE, Unit, rename};
 use crate::compiler::{Compiler, Run, log};
-use crate::formats::{cxx, pch};
+use crate::formats::pch;
 use crate::request::{Compile, Source};
 use bstr::{BString, ByteSlice};
-use std::collections::BTreeSet;
 use std::sync::Arc;
-
-/// Shows in the preprocessed text unless the cut lies in a branch that is not taken.
-const MARKER: &str = "hiprtc_cut_is_reached";
-
-const UNREPEATABLE: &str = "it depends on the clock, or on files that are changing";
 
 /// Device code that reaches host code. Clang reports this late, from the list that we hide.
 const DEFERRED_ERROR: &str = "void hiprtc_on_host();
@@ -23,50 +18,6 @@ const DEFERRED_ERROR: &str = "void hiprtc_on_host();
     __attribute__((global)) void hiprtc_kernel() { hiprtc_on_both(); }";
 
 impl Compiler {
-    /// Preprocesses the opening until `mentions` has every name that it meets, pasted ones too.
-    /// It fails, with the reason, if the opening cannot be precompiled.
-    pub(super) fn survey(
-        &self,
-        compile: &Compile,
-        opening: &Opening,
-        mentions: &mut Mentions,
-    ) -> Result<(), &'static str> {
-        let read = |path: &[u8]| std::fs::read(as_path(path)).or(Err(UNREPEATABLE));
-        let mut names = BTreeSet::from_iter(mentions.names.iter().copied());
-        let own_text = &compile.source.text[..opening.cut.offset];
-        for text in [own_text, &read(&self.stage.builtin_header())?] {
-            names.extend(BTreeSet::from_iter(cxx::identifiers(text)).into_iter().map(short_digest));
-        }
-        mentions.names = names.iter().copied().collect();
-        loop {
-            let division = Division::new(compile, opening, mentions);
-            let mut unit = division.opening(&format!("{MARKER}\n"));
-            let used: Vec<_> = unit.flags.clone();
-            unit.flags.retain(|flag| !flag.words.iter().any(|word| word == "-w"));
-            unit.extra = ["-Wundef", "-Wsystem-headers", "-Wno-error"].map(BString::from).into();
-            let run = self.run(&unit, Emit::Preprocessed).unwrap_or_default();
-            let text = run.product.as_deref().unwrap_or_default();
-
-            let mut words: BTreeSet<&[u8]> = text.split(|byte| !cxx::is_word_byte(*byte)).collect();
-            let undefined = run.log.lines().filter_map(|line| line.split_once("' is not defined"));
-            words.extend(
-                undefined.filter_map(|(before, _)| before.rsplit('\'').next()).map(str::as_bytes),
-            );
-            let files = run.inputs.iter().flatten().filter(|input| input.file_contents().is_some());
-            let files: Vec<_> = files.map(|file| read(&file.path)).collect::<Result<_, _>>()?;
-            words.extend(files.iter().flat_map(|file| cxx::identifiers(file)));
-            names.extend(words.into_iter().map(short_digest));
-            mentions.names = names.iter().copied().collect();
-            mentions.uses_program_name |= text.contains_str("(hiprtc-opening)");
-
-            if Division::new(compile, opening, mentions).opening("").flags == used {
-                run.inputs.as_ref().ok_or(UNREPEATABLE)?;
-                text.find(MARKER).ok_or("the preprocessor does not reach its end")?;
-                return leaves_no_pragma_open(text).then_some(()).ok_or("it leaves a pragma open");
-            }
-        }
-    }
-
     pub(super) fn precompile(&self, division: &Division) -> Result<Stored<Preamble>, &'static str> {
         let compile = division.compile;
         let mut unit = division.opening("");
@@ -132,14 +83,6 @@ fn comparable<'a>(run: &'a Run, compile: &Compile) -> (Option<Vec<&'a [u8]>>, St
     let module =
         run.product.as_ref().map(|text| text.lines().filter(|line| !is_offsets(line)).collect());
     (module, log::readable(&run.log, compile))
-}
-
-/// A precompiled header does not keep the state of these pragmas.
-fn leaves_no_pragma_open(preprocessed: &[u8]) -> bool {
-    let count = |words: &str| preprocessed.find_iter(words).count();
-    count("visibility push") == count("visibility pop")
-        && count("diagnostic push") == count("diagnostic pop")
-        && count("#pragma clang section") + count("#pragma redefine_extname") == 0
 }
 
 /// Adds the paths under which clang stored files that it found under others, and gives them.
