@@ -46,11 +46,11 @@ pub mod internal {
     pub use crate::capi::{extensions, link, program};
     pub use crate::codec::{BUILD_ID, as_path};
     pub use crate::compiler::shortcuts::cuts;
-    pub use crate::compiler::{log, observer};
+    pub use crate::compiler::{Stage, log, observer};
     pub use crate::formats::{bitcode, bundle, code_object, cxx, ir, pch};
     pub use crate::host::context;
     pub use crate::request::{Compile, Product, Request, Source, Task, limits, names, options};
     pub use crate::rocm::{HipVersion, device};
-    pub use crate::settings::{Settings, TALLY_VARIABLE};
+    pub use crate::settings::{Settings, TALLY_NAME, TALLY_VARIABLE};
     pub use crate::worker::{launch, main as worker_main, protocol};
 }

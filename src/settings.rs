@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use std::env;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +44,8 @@ pub struct CacheSettings {
 }
 
 pub const TALLY_VARIABLE: &str = "HIPRTC_RUN_TALLY";
+/// Of the file in memory that the variable leads to.
+pub const TALLY_NAME: &str = "hiprtc-tally";
 
 impl Settings {
     pub fn from_environment() -> Result<Self> {
@@ -61,7 +63,7 @@ impl Settings {
             timeout: seconds("HIPRTC_TIMEOUT")?,
             log: switch("HIPRTC_LOG")?.unwrap_or(false),
             record_folder: variable("HIPRTC_RECORD_DIR").map(PathBuf::from),
-            tally: variable(TALLY_VARIABLE).map(PathBuf::from),
+            tally: variable(TALLY_VARIABLE).map(PathBuf::from).filter(|path| is_tally(path)),
         })
     }
 }
@@ -83,6 +85,12 @@ impl CacheSettings {
             remote: variable("HIPRTC_REMOTE_CACHE").map(|url| url.to_string_lossy().into_owned()),
         })
     }
+}
+
+/// The path holds a process id, which goes to another process once `hiprtc run` has ended.
+fn is_tally(path: &Path) -> bool {
+    path.read_link()
+        .is_ok_and(|file| file.to_string_lossy().starts_with(&format!("/memfd:{TALLY_NAME}")))
 }
 
 /// For an installation that does not state its version.

@@ -1,7 +1,7 @@
 //! What is timed. A time is a median; background work ends before the next one is taken.
 
 use crate::support::clients::{self, CUPY_ELEMENTWISE};
-use crate::support::{Driver, FAKE_RUNTIME, Job, LinkJob, ROCM, Sandbox, pasted_preamble};
+use crate::support::{Driver, Job, LinkJob, ROCM, Sandbox, fake_gpu, pasted_preamble};
 use crate::{Goal, Row, kernels};
 use std::fs;
 
@@ -290,7 +290,7 @@ fn threads() -> Vec<Row> {
 
 fn link() -> Vec<Row> {
     let sandbox = Sandbox::for_timing();
-    let variables = [("LD_LIBRARY_PATH", FAKE_RUNTIME.to_str().unwrap()), ("FAKE_GPU", "gfx90a")];
+    let variables = fake_gpu();
     let (mut amds, mut ours) = (sandbox.amds(&variables), sandbox.ours(&variables));
     let mut row = |name, job: Job| {
         let helper = ours

@@ -4,7 +4,7 @@ use crate::error::{ErrorKind, Result};
 use crate::formats::bitcode::{self, Module};
 use crate::formats::{FormatError, bundle};
 use crate::request::names::demangle;
-use crate::request::{LinkInput, Target};
+use crate::request::{LinkInput, Target, limits};
 use bstr::ByteSlice;
 use object::read::archive::ArchiveFile;
 
@@ -12,18 +12,22 @@ use object::read::archive::ArchiveFile;
 #[derive(Debug)]
 pub struct Unit {
     name: String,
-    /// A version with no target fits any.
-    versions: Vec<(Option<Target>, Vec<u8>)>,
+    versions: Vec<Version>,
 }
 
-/// The units in a file, which is told by its contents.
-pub fn units(name: &str, data: &[u8]) -> Result<Vec<Unit>> {
+/// One with no target fits any.
+type Version = (Option<Target>, Vec<u8>);
+
+/// The units in a file, which is told by its contents. Their bytes are added to `size`.
+pub fn units(name: &str, data: &[u8], size: &mut usize) -> Result<Vec<Unit>> {
     let refuse = |name: &str, error| {
         ErrorKind::InvalidInput.because(format!("the link input '{name}' {error}"))
     };
-    let unit = |name: String, data| match versions(data) {
-        Ok(versions) => Ok(Unit { name, versions }),
-        Err(error) => Err(refuse(&name, error)),
+    let mut unit = |name: String, data| {
+        let data = bundle::expand(data).map_err(|error| refuse(&name, error))?;
+        *size += data.len();
+        limits::LINK_BYTES.check(*size)?;
+        Ok(Unit { versions: versions(&data).map_err(|error| refuse(&name, error))?, name })
     };
     if !data.starts_with(&object::archive::MAGIC) {
         return Ok(vec![unit(name.into(), data)?]);
@@ -36,7 +40,7 @@ pub fn units(name: &str, data: &[u8]) -> Result<Vec<Unit>> {
     members.collect()
 }
 
-fn versions(data: &[u8]) -> Result<Vec<(Option<Target>, Vec<u8>)>, FormatError> {
+fn versions(data: &[u8]) -> Result<Vec<Version>, FormatError> {
     let for_gpus = FormatError::Foreign("bitcode for AMD GPUs");
     let module = |data| Some(Module::parse(data)?).filter(Module::is_for_amd_gpus).ok_or(for_gpus);
     if data.starts_with(bundle::MAGIC) {
@@ -46,10 +50,8 @@ fn versions(data: &[u8]) -> Result<Vec<(Option<Target>, Vec<u8>)>, FormatError> 
         Some(versions).filter(|versions| !versions.is_empty()).ok_or(for_gpus)
     } else if data.starts_with(bitcode::MAGIC) {
         Ok(vec![(module(data)?.target(), data.to_vec())])
-    } else if data.starts_with(bundle::COMPRESSED_MAGIC)
-        || data.contains_str("target triple = \"amdgcn")
-    {
-        // COMGR reads these two.
+    } else if data.contains_str("target triple = \"amdgcn") {
+        // COMGR reads a module as text too.
         let processor = data
             .split_once_str("\"target-cpu\"=\"")
             .and_then(|(_, rest)| rest.split_str("\"").next());

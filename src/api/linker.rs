@@ -55,9 +55,9 @@ impl Linker {
 
     /// Adds an input, which errors will call `name`.
     pub fn add(&mut self, name: &str, data: &[u8]) -> Result<()> {
-        limits::LINK_BYTES.check(self.size + data.len())?;
-        self.units.extend(link_inputs::units(name, data)?);
-        self.size += data.len();
+        let mut size = self.size;
+        self.units.extend(link_inputs::units(name, data, &mut size)?);
+        self.size = size;
         Ok(())
     }
 

@@ -13,7 +13,7 @@ use crate::formats::code_object::{CodeObject, Metadata};
 use crate::formats::{FormatError, bundle};
 use crate::host::{self, Canceller, context};
 use crate::request::names::demangle;
-use crate::request::{Context, Miss, Output, Request, ServedBy, Target, Task, limits};
+use crate::request::{Context, Miss, Output, Product, Request, ServedBy, Target, Task, limits};
 use crate::settings::Settings;
 use bstr::{BString, ByteSlice};
 use std::time::{Duration, Instant};
@@ -57,11 +57,11 @@ pub fn inspect(code: &[u8]) -> Result<Vec<Metadata>> {
         }
         Ok(metadata)
     };
-    let described = match code.starts_with(bundle::MAGIC) {
-        true => bundle::read(code)
+    let described = bundle::expand(code).and_then(|code| match code.starts_with(bundle::MAGIC) {
+        true => bundle::read(&code)
             .and_then(|entries| entries.iter().map(|(_, object)| describe(object)).collect()),
-        false => describe(code).map(|metadata| vec![metadata]),
-    };
+        false => describe(&code).map(|metadata| vec![metadata]),
+    });
     described
         .map_err(|error: FormatError| ErrorKind::InvalidInput.because(format!("the file {error}")))
 }
@@ -75,7 +75,7 @@ fn serve(
     start: Instant,
 ) -> (Report, Result<Output>) {
     let (targets, tasks): (Vec<_>, Vec<_>) = tasks.into_iter().unzip();
-    let is_text = |task: &Task| matches!(task, Task::Compile(c) if c.product == crate::request::Product::Assembly);
+    let is_text = |task: &Task| matches!(task, Task::Compile(c) if c.product == Product::Assembly);
     let is_text = tasks.iter().any(is_text);
     let requests = tasks.into_iter().map(|task| Request { context: context.clone(), task });
     let outcomes = host::serve_all(requests.collect(), settings, canceller);

@@ -154,8 +154,8 @@ pub unsafe extern "C" fn hiprtcLinkAddFile(
     _options: *const c_int,
     _values: *const *mut c_void,
 ) -> Status {
-    // SAFETY: see the module's contract.
     add_input(handle, kind, |state| {
+        // SAFETY: see the module's contract.
         state.linker.add_file(as_path(unsafe { text(path, "the path", &limits::WORD) }?))
     })
 }

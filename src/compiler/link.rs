@@ -4,8 +4,8 @@ use super::observer::Recording;
 use super::unit::LibraryUse;
 use super::{Compiler, Run, log};
 use crate::error::{Error, ErrorKind, Result};
-use crate::formats::bundle;
-use crate::request::{Link, LinkInput, Outcome, Output, ServedBy};
+
+use crate::request::{Link, Outcome, Output, ServedBy};
 use crate::rocm::comgr::{Action, Data, Kind};
 
 impl Compiler {
@@ -13,13 +13,10 @@ impl Compiler {
         self.check_target(&link.target)?;
         let names: Vec<_> =
             (0..link.inputs.len()).map(|index| format!("input-{index}.bc")).collect();
-        let kind = |input: &LinkInput| match input.data.starts_with(bundle::COMPRESSED_MAGIC) {
-            true => Kind::BitcodeBundle,
-            false => Kind::Bitcode,
-        };
+
         let modules = link.inputs.iter().zip(&names);
         let modules: Vec<_> = modules
-            .map(|(input, name)| Data { kind: kind(input), name, bytes: &input.data })
+            .map(|(input, name)| Data { kind: Kind::Bitcode, name, bytes: &input.data })
             .collect();
 
         let recording = Recording::begin(&self.stage, None, LibraryUse::Whole);

@@ -1,23 +1,48 @@
 //! Clang's offload bundles: one file that holds code or bitcode for several targets.
 
 use super::FormatError::{self, Damaged};
-use crate::request::Target;
+use crate::request::{Target, limits};
 use bstr::ByteSlice;
+use std::borrow::Cow;
+use std::io::Read;
 
 pub const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
-pub const COMPRESSED_MAGIC: &[u8] = b"CCOB";
+const COMPRESSED_MAGIC: &[u8] = b"CCOB";
 
 /// The HIP runtime maps each code object where it lies.
 const ALIGNMENT: usize = 4096;
+
+/// What a compressed bundle holds. Any other data stays as it is.
+pub fn expand(data: &[u8]) -> Result<Cow<'_, [u8]>, FormatError> {
+    let Some(mut rest) = data.strip_prefix(COMPRESSED_MAGIC) else { return Ok(data.into()) };
+    let (version, method) = (number(&mut rest, 2)?, number(&mut rest, 2)?);
+    let (total_width, size_width) = match version {
+        1 => (0, 4),
+        2 => (4, 4),
+        3 => (8, 8),
+        _ => return Err(FormatError::Foreign("a compressed bundle of a known version")),
+    };
+    let (_total, size) = (number(&mut rest, total_width)?, number(&mut rest, size_width)?);
+    let _hash = number(&mut rest, 8)?;
+    limits::LINK_BYTES.check(size).or(Err(FormatError::Foreign("a bundle of 1 GiB or less")))?;
+    let decoder: Box<dyn Read> = match method {
+        0 => Box::new(flate2::bufread::ZlibDecoder::new(rest)),
+        1 => Box::new(ruzstd::decoding::StreamingDecoder::new(rest).or(Err(Damaged))?),
+        _ => return Err(Damaged),
+    };
+    let mut bundle = Vec::new();
+    decoder.take(size as u64 + 1).read_to_end(&mut bundle).or(Err(Damaged))?;
+    (bundle.len() == size).then_some(bundle.into()).ok_or(Damaged)
+}
 
 /// The entries that are for AMD GPUs.
 pub fn read(bundle: &[u8]) -> Result<Vec<(Target, &[u8])>, FormatError> {
     let mut table = bundle.strip_prefix(MAGIC).ok_or(FormatError::Foreign("an offload bundle"))?;
     let mut entries = Vec::new();
     let mut unclaimed = bundle.len();
-    for _ in 0..number(&mut table)? {
-        let (offset, size) = (number(&mut table)?, number(&mut table)?);
-        let name_size = number(&mut table)?;
+    for _ in 0..number(&mut table, 8)? {
+        let (offset, size) = (number(&mut table, 8)?, number(&mut table, 8)?);
+        let name_size = number(&mut table, 8)?;
         let name = table.split_off(..name_size).ok_or(Damaged)?;
         let data = bundle.get(offset..).and_then(|rest| rest.get(..size)).ok_or(Damaged)?;
         unclaimed = unclaimed.checked_sub(size).ok_or(Damaged)?;
@@ -26,10 +51,9 @@ pub fn read(bundle: &[u8]) -> Result<Vec<(Target, &[u8])>, FormatError> {
     Ok(entries)
 }
 
-fn number(table: &mut &[u8]) -> Result<usize, FormatError> {
-    let (bytes, rest) = table.split_first_chunk().ok_or(Damaged)?;
-    *table = rest;
-    Ok(u64::from_le_bytes(*bytes) as usize)
+fn number(bytes: &mut &[u8], width: usize) -> Result<usize, FormatError> {
+    let digits = bytes.split_off(..width).ok_or(Damaged)?;
+    Ok(digits.iter().rfold(0, |number, digit| number << 8 | usize::from(*digit)))
 }
 
 pub fn write(entries: &[(&Target, &[u8])]) -> Vec<u8> {

@@ -28,17 +28,25 @@ impl NameExpression {
     /// The definitions that make the compiler emit this expression's address.
     pub fn definitions(&self, number: usize) -> Vec<u8> {
         let variable = format!("{VARIABLE_PREFIX}{number}");
-        let operand = self.operand().unwrap_or_else(|| "/* unbalanced */".into());
-        let head = format!(
-            "\n#line 1 \"{FILE_PREFIX}{number}>\"\nstatic __device__ const void* {variable}[] = {{{}, (void*)",
-            cxx::string_literal(&self.0)
-        );
+        let (tokens, is_address) = self.operand().unwrap_or(("/* unbalanced */".into(), false));
+        // Older clangs pick no overload of a kernel in the initialiser of a device variable.
+        let (prelude, address) = if is_address {
+            let picked = format!("{VARIABLE_PREFIX}picked_{number}");
+            let head = format!("static const auto {picked} = ");
+            ([head.as_bytes(), &tokens, b"; "].concat(), picked.into())
+        } else {
+            (Vec::new(), [b"&", &tokens[..]].concat())
+        };
+        let place = format!("\n#line 1 \"{FILE_PREFIX}{number}>\"\n");
+        let literal = cxx::string_literal(&self.0);
+        let head = format!("static __device__ const void* {variable}[] = {{{literal}, (void*)");
         let tail = format!("}};\nstatic auto {VARIABLE_PREFIX}stub_{number} = {variable};\n");
-        [head.as_bytes(), &operand, tail.as_bytes()].concat()
+        [place.as_bytes(), &prelude, head.as_bytes(), &address, tail.as_bytes()].concat()
     }
 
-    /// The address as one line of tokens, or `None` if they could leave their place.
-    fn operand(&self) -> Option<BString> {
+    /// The tokens as one line, and whether they give an address rather than a name. `None` if
+    /// they could leave their place.
+    fn operand(&self) -> Option<(Vec<u8>, bool)> {
         let mut line = Vec::new();
         let (mut open, mut first_group_end, mut last_end) = (Vec::new(), None, 0);
         for token in cxx::tokens(&self.0).filter(|token| token.kind != Kind::Newline) {
@@ -65,7 +73,7 @@ impl NameExpression {
             || ["&", "(&", "((", "static_cast<", "static_cast "]
                 .iter()
                 .any(|s| line.starts_with_str(s));
-        open.is_empty().then(|| [if is_address { &b""[..] } else { b"&" }, &line].concat().into())
+        open.is_empty().then_some((line, is_address))
     }
 }
 

@@ -69,7 +69,6 @@ pub enum Kind {
     Bitcode = 6,
     Relocatable = 7,
     Executable = 8,
-    BitcodeBundle = 0x12,
 }
 
 #[derive(Clone, Copy)]

@@ -73,8 +73,7 @@ fn the_same_c_binaries_pass_on_both_libraries() {
     }));
     let sandbox = Sandbox::new();
     for program in programs {
-        let path = std::env::join_paths([&*FAKE_RUNTIME, &ROCM.folder]).unwrap();
-        succeed(sandbox.on_amds(&program).env("LD_LIBRARY_PATH", path).env("FAKE_GPU", "gfx90a"));
+        succeed(sandbox.on_amds(&program).envs(fake_gpu()));
         let ours = succeed(sandbox.on_ours(&program).arg("ours"));
         assert_eq!(
             text(&ours.stdout) + &text(&ours.stderr),

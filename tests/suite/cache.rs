@@ -168,38 +168,43 @@ fn a_crowd_of_processes_with_kills_and_eviction_gets_no_wrong_result() {
     let mut drivers: Vec<_> =
         (0..32).map(|_| sandbox.ours(&[("HIPRTC_CACHE_SIZE", "2500kB")])).collect();
     let (mut hits, mut kills) = (0, 0);
-    std::thread::scope(|scope| {
-        let work = |(index, driver): (usize, _)| {
-            let (driver, jobs, expected): (&mut Driver, _, _) = (driver, &jobs, &expected);
-            scope.spawn(move || {
-                let mut turn = |turn: usize| {
-                    let which = (index * 7 + turn * 3) % jobs.len();
-                    let compiled = driver.compile(&jobs[which]);
-                    if !compiled.log.contains("killed twice") {
-                        compiled.assert_same(&expected[which]);
+    for _ in 0..3 {
+        std::thread::scope(|scope| {
+            let work = |(index, driver): (usize, _)| {
+                let (driver, jobs, expected): (&mut Driver, _, _) = (driver, &jobs, &expected);
+                scope.spawn(move || {
+                    let mut turn = |turn: usize| {
+                        let which = (index * 7 + turn * 3) % jobs.len();
+                        let compiled = driver.compile(&jobs[which]);
+                        if !compiled.log.contains("killed twice") {
+                            compiled.assert_same(&expected[which]);
+                        }
+                        compiled.is_hit()
+                    };
+                    (0..3).filter(|number| turn(*number)).count()
+                })
+            };
+            let threads: Vec<_> = drivers.iter_mut().enumerate().map(work).collect();
+            // Kills whoever is found with a half-written entry open.
+            while !threads.iter().all(|thread| thread.is_finished()) {
+                for worker in sandbox.workers().iter().filter(|worker| worker.is_compiler) {
+                    let files = fs::read_dir(format!("/proc/{}/fd", worker.id))
+                        .into_iter()
+                        .flatten()
+                        .flatten();
+                    let is_writing = files
+                        .flat_map(|file| fs::read_link(file.path()))
+                        .any(|path| path.to_string_lossy().ends_with("partial"));
+                    if is_writing || kills < 4 {
+                        worker.kill();
+                        kills += 1;
                     }
-                    compiled.is_hit()
-                };
-                (0..6).filter(|number| turn(*number)).count()
-            })
-        };
-        let threads: Vec<_> = drivers.iter_mut().enumerate().map(work).collect();
-        // Kills whoever is found with a half-written entry open.
-        while !threads.iter().all(|thread| thread.is_finished()) {
-            for worker in sandbox.workers().iter().filter(|worker| worker.is_compiler) {
-                let files =
-                    fs::read_dir(format!("/proc/{}/fd", worker.id)).into_iter().flatten().flatten();
-                let is_writing = files
-                    .flat_map(|file| fs::read_link(file.path()))
-                    .any(|path| path.to_string_lossy().ends_with("partial"));
-                if is_writing || kills < 4 {
-                    worker.kill();
-                    kills += 1;
                 }
+                std::thread::sleep(Duration::from_millis(1));
             }
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        hits = threads.into_iter().map(|thread| thread.join().unwrap()).sum();
-    });
-    assert!(kills >= 4 && (1..32 * 6 - jobs.len()).contains(&hits), "{hits} hits, {kills} kills");
+            hits += threads.into_iter().map(|thread| thread.join().unwrap()).sum::<usize>();
+        });
+        sandbox.settle();
+    }
+    assert!(kills >= 4 && (1..32 * 9 - jobs.len()).contains(&hits), "{hits} hits, {kills} kills");
 }

@@ -197,6 +197,17 @@ fn run_reaches_programs_that_would_find_amds_library() {
 }
 
 #[test]
+fn run_reaches_programs_that_open_amds_library_by_its_path() {
+    let sandbox = Sandbox::new();
+
+    for cache in ["cache", "a cache: with odd characters"] {
+        let variables = [("HIPRTC_CACHE_DIR", cache)];
+        let mut program = Driver::under_hiprtc_run(&sandbox, &amd_library(), &variables);
+        program.compile(&Job::fresh()).ok().by(hiprtc::ServedBy::Plain);
+    }
+}
+
+#[test]
 fn run_keeps_the_exit_status_and_signals() {
     let sandbox = Sandbox::new();
     let run = |script| sandbox.hiprtc(&["run", "--", "sh", "-c", script]);

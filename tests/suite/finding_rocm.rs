@@ -11,10 +11,7 @@ const VERSION_CHECK: &str = "static_assert(HIP_VERSION_PATCH == EXPECTED, \"anot
 fn installation(sandbox: &Sandbox, folder: &str, version: &str) -> PathBuf {
     let folder = sandbox.path(folder);
     fs::create_dir_all(&folder).unwrap();
-    let comgr = ["libamd_comgr.so.3", "libamd_comgr.so.2"]
-        .into_iter()
-        .find(|name| ROCM.folder.join(name).exists());
-    symlink(ROCM.folder.join(comgr.unwrap()), folder.join(comgr.unwrap())).unwrap();
+    link_comgr_into(&folder);
     let builtins = format!("libhiprtc-builtins.so.{}", ROCM.version.major);
     let file = folder.join(format!("libhiprtc-builtins.so.{version}"));
     fs::copy(ROCM.folder.join(&builtins), &file).unwrap();

@@ -36,7 +36,7 @@ fn targets(code: &[u8]) -> Vec<String> {
 #[test]
 fn links_match_amds_on_the_fake_device() {
     let sandbox = Sandbox::new();
-    let variables = [("LD_LIBRARY_PATH", FAKE_RUNTIME.to_str().unwrap()), ("FAKE_GPU", "gfx90a")];
+    let variables = fake_gpu();
     let (mut ours, mut amds) = (sandbox.ours(&variables), sandbox.amds(&variables));
     ours.warm(&sandbox, &Job::new("__device__ int x = UNIQUE;").with(&["-fgpu-rdc"]));
     let compile = |driver: &mut Driver, source, id: &str| {
@@ -109,7 +109,7 @@ fn a_failed_link_names_the_input() {
     let mut scrambled = user.clone();
     let body = hiprtc::internal::bitcode::Module::parse(&user).unwrap().last_body().unwrap();
     scrambled[body].fill(0xff);
-    let cases: [(&[u8], _, &[&str]); 10] = [
+    let cases: [(&[u8], _, &[&str]); 9] = [
         (
             &rival,
             LINKING,
@@ -126,13 +126,13 @@ fn a_failed_link_names_the_input() {
         ),
         (&code, INVALID_INPUT, &["'second' is not bitcode"]),
         (b"", INVALID_INPUT, &["'second'"]),
-        (b"CCOB and nonsense", LINKING, &["second"]),
-        (&scrambled, LINKING, &["second"]),
+        (b"CCOB\x02\0\x01\0 and then some nonsense", INVALID_INPUT, &["'second' is"]),
     ];
     for (second, status, phrases) in cases {
         let failed = ours.link(&LinkJob::new(&[("first", &helper), ("second", second)]));
         phrases.iter().fold(failed, |failed, words| failed.fails(status, words));
     }
+    ours.link(&LinkJob::new(&[("scrambled", &scrambled)])).fails(LINKING, "'scrambled' is damaged");
     ours.link(&LinkJob::new(&[("lonely", &user)]))
         .fails(LINKING, "'helper(float)' is needed by 'lonely'");
     ours.link(&LinkJob::new(&[("first", &helper), ("second", &user)])).ok();

@@ -329,8 +329,10 @@ fn cut_everywhere(source: &str) -> (usize, usize) {
 fn programs_cut_at_every_eligible_point_give_the_plain_code_and_log() {
     const SEED: &[u8] = b"cuts";
     let mut kernels = corpus();
+    // No opening that uses `__COUNTER__` is precompiled.
+    kernels.retain(|(_, text)| !text.contains("__COUNTER__"));
     kernels.sort_by_key(|(name, _)| *blake3::hash(&[SEED, name.as_bytes()].concat()).as_bytes());
-    let always = ["namespaces.hip", "warning.hip", "macros.hip", "virtual_calls.hip"];
+    let always = ["namespaces.hip", "warning.hip", "templates.hip", "virtual_calls.hip"];
     kernels.sort_by_key(|(name, _)| !always.contains(&name.as_str()));
     let program: String = kernels.iter().take(8).map(|(_, text)| text.as_str()).collect();
     let (cuts, used) = cut_everywhere(&program);

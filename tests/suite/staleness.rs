@@ -146,7 +146,8 @@ fn files_that_options_and_the_assembler_name_are_seen() {
     let embed =
         Job::new("__device__ char text[] = {\n#embed \"input\"\n};").with(&["--embed-dir=.", "-w"]);
     let (option, name) = (|value| format!("-DVALUE={value}"), |value| format!("value_{value}_"));
-    let cases: [(Job, fn(u32) -> String); 5] = [
+    type Text = fn(u32) -> String;
+    let cases: [(Job, Text); 5] = [
         (showing("").with(&["-include", "input"]), define),
         (showing("").with(&["-imacros", "input"]), define),
         (showing("").with(&["--config=./input"]), option),
@@ -213,9 +214,7 @@ fn a_toolchain_that_is_upgraded_in_place_is_seen() {
     let name = format!("libhiprtc-builtins.so.{}", ROCM.version.major);
     let library =
         sandbox.write(&format!("rocm/{name}"), fs::read(ROCM.folder.join(&name)).unwrap());
-    for comgr in ["libamd_comgr.so.2", "libamd_comgr.so.3"] {
-        symlink(ROCM.folder.join(comgr), library.with_file_name(comgr)).unwrap();
-    }
+    link_comgr_into(library.parent().unwrap());
     let (folder, version) = (library.with_file_name(""), ROCM.version.to_string());
     let variables = [
         ("HIPRTC_ROCM_PATH", folder.to_str().unwrap()),

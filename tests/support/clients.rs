@@ -1,7 +1,7 @@
 //! Programs as real clients compile them, from the packages that `scripts/unpack-clients` fetches.
 
-use super::{Job, project};
-use std::path::PathBuf;
+use super::{Job, amd_headers, project, publish};
+use std::path::{Path, PathBuf};
 
 pub fn unpacked(path: &str) -> PathBuf {
     let path = project(".deps/clients").join(path);
@@ -33,6 +33,19 @@ pub fn cupy(body: &str) -> Job {
         .named("kernel_UNIQUE.hsaco.cu")
         .with(&folders)
         .with(&["-std=c++17"])
+        .with(&Vec::from_iter(version_header().map(|folder| format!("-I{}", folder.display()))))
+}
+
+/// CuPy includes `hip/hip_version.h`. For a ROCm that ships no headers, a folder with one.
+fn version_header() -> Option<PathBuf> {
+    let folder =
+        amd_headers().is_none().then(|| Path::new(env!("CARGO_TARGET_TMPDIR")).join("include"))?;
+    let text = "#define HIP_VERSION (HIP_VERSION_MAJOR * 10000000 + HIP_VERSION_MINOR * 100000 + HIP_VERSION_PATCH)\n";
+    let file = folder.join("hip/hip_version.h");
+    if !file.exists() {
+        publish(&file, |partial| std::fs::write(partial, text).unwrap());
+    }
+    Some(folder)
 }
 
 pub const CUPY_ELEMENTWISE: &str = "

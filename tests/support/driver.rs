@@ -4,11 +4,11 @@ use super::{SUCCESS, Sandbox, build_c, text};
 use hiprtc::ServedBy;
 use std::io::{BufRead, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-pub static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| build_c("driver.c", "driver", &[]));
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| build_c("driver.c", "driver", &[]));
 
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -176,9 +176,16 @@ pub struct Driver {
 
 impl Driver {
     pub fn start(sandbox: &Sandbox, library: &Path, variables: &[(&str, &str)]) -> Self {
+        Self::spawn(sandbox.command(&*PROGRAM).arg(library).envs(variables.iter().copied()))
+    }
+
+    pub fn under_hiprtc_run(sandbox: &Sandbox, library: &Path, variables: &[(&str, &str)]) -> Self {
+        let mut command = sandbox.hiprtc(&["run", "--"]);
+        Self::spawn(command.arg(&*PROGRAM).arg(library).envs(variables.iter().copied()))
+    }
+
+    fn spawn(command: &mut Command) -> Self {
         let errors = tempfile::tempfile().unwrap();
-        let mut command = sandbox.command(&*PROGRAM);
-        command.arg(library).envs(variables.iter().copied());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone().unwrap());
         let mut process = command.spawn().unwrap();
         let replies = BufReader::new(process.stdout.take().unwrap());

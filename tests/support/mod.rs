@@ -101,7 +101,7 @@ pub fn amd_headers() -> Option<PathBuf> {
 /// A folder with a `libamdhip64` whose GPU is what `FAKE_GPU` says.
 pub static FAKE_RUNTIME: LazyLock<PathBuf> = LazyLock::new(|| {
     let headers = amd_headers();
-    let mut flags = vec!["-shared", "-fPIC"];
+    let mut flags = vec!["-shared", "-fPIC", "-Wl,-soname,libamdhip64.so"];
     flags.extend(
         headers
             .iter()
@@ -112,6 +112,25 @@ pub static FAKE_RUNTIME: LazyLock<PathBuf> = LazyLock::new(|| {
     publish(&versioned, |partial| std::os::unix::fs::symlink(&library, partial).unwrap());
     library.parent().unwrap().into()
 });
+
+/// The variables that give either library a gfx90a. AMD's may have an `RPATH`, hence the preload.
+pub fn fake_gpu() -> [(&'static str, &'static str); 3] {
+    static LIBRARY_PATH: LazyLock<String> =
+        LazyLock::new(|| format!("{}:{}", FAKE_RUNTIME.display(), ROCM.folder.display()));
+    [("LD_LIBRARY_PATH", &LIBRARY_PATH), ("LD_PRELOAD", "libamdhip64.so"), ("FAKE_GPU", "gfx90a")]
+}
+
+/// Puts COMGR into `folder`, with the libraries that conda-forge's build looks for beside itself.
+pub fn link_comgr_into(folder: &Path) {
+    let is_private = !ROCM.folder.starts_with("/usr");
+    for library in fs::read_dir(&ROCM.folder).unwrap().flatten() {
+        let name = library.file_name().into_string().unwrap();
+        let is_needed = name.starts_with("libamd_comgr") || is_private && !name.contains("hip");
+        if is_needed && name.contains(".so.") {
+            std::os::unix::fs::symlink(library.path(), folder.join(name)).unwrap();
+        }
+    }
+}
 
 #[track_caller]
 pub fn succeed(command: &mut Command) -> Output {

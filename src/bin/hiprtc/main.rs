@@ -1,5 +1,6 @@
 //! The `hiprtc` command, which is also the library's worker.
 
+mod alias;
 mod cache;
 mod compile;
 mod doctor;

@@ -1,11 +1,12 @@
 //! `hiprtc run`.
 
-use crate::Result;
-use hiprtc::internal::TALLY_VARIABLE;
+use crate::{Result, alias};
+use hiprtc::internal::{TALLY_NAME, TALLY_VARIABLE};
 use std::ffi::OsString;
+use std::mem::ManuallyDrop;
 use std::os::fd::AsRawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::{env, fs, io};
 
@@ -16,7 +17,7 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-const NAMES: [&str; 3] = ["libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"];
+pub const NAMES: [&str; 3] = ["libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"];
 const FORWARDED: [i32; 7] = [
     libc::SIGINT,
     libc::SIGTERM,
@@ -39,15 +40,13 @@ pub fn library_folder() -> Option<PathBuf> {
 pub fn main(Arguments { command }: &Arguments) -> Result {
     let folder = library_folder()
         .ok_or("libhiprtc.so is not installed with this command; use `make install`")?;
-    let tally = fs::File::from(rustix::fs::memfd_create("tally", rustix::fs::MemfdFlags::CLOEXEC)?);
-    // The loader splits its lists at these characters, so such a folder goes by a descriptor.
-    let handle = fs::File::open(&folder)?;
-    let by_descriptor =
-        |file: &fs::File| format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
-    let folder = folder
-        .to_str()
-        .filter(|path| !path.contains([' ', ':', ';', '$']))
-        .map_or(by_descriptor(&handle), Into::into);
+    let tally =
+        fs::File::from(rustix::fs::memfd_create(TALLY_NAME, rustix::fs::MemfdFlags::CLOEXEC)?);
+    let folder = for_the_loader(&folder)?;
+    let mut preloaded = format!("{folder}/{}", NAMES[0]);
+    for file in alias::files(NAMES[0]) {
+        preloaded += &format!(":{}", for_the_loader(&file)?);
+    }
     let prepend = |name: &'static str, mut first: OsString| {
         if let Some(rest) = env::var_os(name).filter(|rest| !rest.is_empty()) {
             first.extend([":".into(), rest]);
@@ -57,7 +56,7 @@ pub fn main(Arguments { command }: &Arguments) -> Result {
     let mut program = Command::new(&command[0]);
     program.args(&command[1..]).env(TALLY_VARIABLE, by_descriptor(&tally)).envs([
         // Preloading wins over `RPATH` and over the copies of these calls in `libamdhip64`.
-        prepend("LD_PRELOAD", format!("{folder}/{}", NAMES[0]).into()),
+        prepend("LD_PRELOAD", preloaded.into()),
         prepend("LD_LIBRARY_PATH", folder.into()),
     ]);
     let status = match run_with_signals(&mut program) {
@@ -69,6 +68,18 @@ pub fn main(Arguments { command }: &Arguments) -> Result {
     };
     eprintln!("hiprtc: {}", summary(&io::read_to_string(&tally)?));
     Ok(end_like(status))
+}
+
+fn by_descriptor(file: &fs::File) -> String {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
+}
+
+/// The loader splits its lists at some characters. A path with one goes by a descriptor.
+fn for_the_loader(path: &Path) -> io::Result<String> {
+    match path.to_str().filter(|path| !path.contains([' ', ':', ';', '$'])) {
+        Some(path) => Ok(path.into()),
+        None => Ok(by_descriptor(&ManuallyDrop::new(fs::File::open(path)?))),
+    }
 }
 
 fn summary(tally: &str) -> String {

@@ -50,11 +50,6 @@ pub fn suit(compile: &Compile, context: &Context) -> bool {
         && !context.is_set("HIP_DEVICE_LIB_PATH")
 }
 
-/// Whether this text is so quick to parse that parsing it twice would be a small loss.
-pub fn repay(text: &[u8]) -> bool {
-    text.len() < 32 << 10
-}
-
 /// Whether a compile failed for want of a rare function.
 pub fn were_lacking(log: &str) -> bool {
     !log.lines()

@@ -18,7 +18,8 @@ use super::{Compiler, Run};
 use crate::cache::results::Toolchain;
 use crate::cache::{Kind, Store};
 use crate::codec::{Digest, digest};
-use crate::request::{Compile, Outcome, Request, Reuse, Role, ServedBy, Task};
+use crate::request::{Compile, Outcome, Product, Request, Reuse, Role, ServedBy, Source, Task};
+use bstr::ByteSlice;
 use libraries::Libraries;
 use preamble::{Division, Mentions, Opening, Preamble};
 use shelf::{Shelf, Stock};
@@ -26,6 +27,9 @@ use std::time::{Duration, Instant};
 
 /// About what the pruned libraries save a compile.
 const LIBRARY_GAIN: Duration = Duration::from_millis(5);
+
+/// Text that is so quick to compile that doing so twice is a small loss.
+const SHORT_TEXT: usize = 32 << 10;
 
 #[derive(Default)]
 pub struct Shortcuts {
@@ -49,7 +53,9 @@ impl Sources<'_> {
         let Task::Compile(compile) = &self.request.task else { return None };
         let options = &compile.options;
         let may_reuse = options.reuse > Reuse::Nothing && options.has(&Role::BuiltinHeader);
-        (may_reuse && self.request.is_repeatable()).then_some(compile)
+        // Bitcode with inline assembly must be compiled again, which only a small program can afford.
+        let is_affordable = compile.product != Product::Bitcode || is_small(&compile.source);
+        (may_reuse && is_affordable && self.request.is_repeatable()).then_some(compile)
     }
 
     fn openings(
@@ -69,6 +75,13 @@ impl Sources<'_> {
     fn libraries_key(&self) -> Digest {
         digest(&("libraries", self.request.context.key()))
     }
+}
+
+/// A guess: it is short, and includes no more headers than it brings.
+fn is_small(source: &Source) -> bool {
+    let texts = || source.headers.values().chain([&source.text]);
+    let includes = || texts().map(|text| text.find_iter("#include").count()).sum::<usize>();
+    texts().map(|text| text.len()).sum::<usize>() < SHORT_TEXT && includes() <= source.headers.len()
 }
 
 impl Shortcuts {
@@ -164,7 +177,7 @@ impl Shortcuts {
 
     /// A successful run, and whether it used the pruned libraries.
     fn run(&mut self, compiler: &Compiler, unit: Unit, has_libraries: bool) -> Option<(Run, bool)> {
-        if has_libraries && self.library_debt.is_zero() && libraries::repay(&unit.text) {
+        if has_libraries && self.library_debt.is_zero() && unit.text.len() < SHORT_TEXT {
             let start = Instant::now();
             let run = compiler
                 .run(&Unit { libraries: LibraryUse::Pruned, ..unit.clone() }, Emit::Product)

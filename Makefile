@@ -1,0 +1,52 @@
+# ROCM=6.3, 6.4 or 7.2 runs demo, test, bench and soak on that release instead of the installed one.
+
+export PREFIX ?= /usr/local
+export DESTDIR ROCM
+
+BUILT := $(or $(CARGO_TARGET_DIR),target)/release
+CARGO := scripts/with-rocm cargo
+FUZZ_SECONDS ?= 600
+
+.PHONY: all demo test test-clients soak valgrind fuzz bench install uninstall dist
+
+all: $(BUILT)/hiprtc
+
+# A rule of its own, so that `sudo make install` needs no cargo after `make`.
+$(BUILT)/hiprtc: Cargo.toml Cargo.lock build.rs $(shell find src -name '*.rs')
+	cargo build --release --locked
+	@touch '$@'
+
+demo: all
+	@scripts/with-rocm scripts/demo '$(BUILT)'
+
+test: all
+	$(CARGO) test --release --locked
+
+# Only ROCm 7.2 comes with rocFFT and the bundler, and only 6.3 runs beside the machine's Python.
+test-clients: all
+	scripts/unpack-clients
+	ROCM=6.3 $(CARGO) test --release --locked --test clients -- --skip rocfft --skip bundler
+	ROCM=7.2 $(CARGO) test --release --locked --test clients -- --skip hip_python
+
+soak: all
+	$(CARGO) test --release --locked --test endurance -- --nocapture soak
+
+valgrind: all
+	ROCM=6.3 $(CARGO) test --release --locked --test endurance -- valgrind
+
+fuzz: all
+	ROCM=6.3 scripts/with-rocm scripts/fuzz '$(BUILT)' $(FUZZ_SECONDS) $(TARGETS)
+
+# CASES picks some, as in CASES='small hashcat'. A whole run also draws the README's chart.
+bench: all
+	scripts/unpack-clients
+	$(CARGO) bench --locked --bench speed -- $(or $(CASES),--chart docs/speed.svg)
+
+install: all
+	packaging/install '$(BUILT)'
+
+uninstall:
+	packaging/install --remove
+
+dist:
+	packaging/dist

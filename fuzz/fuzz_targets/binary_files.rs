@@ -1,0 +1,17 @@
+//! Code objects, bundles, archives, bitcode, precompiled headers and recordings.
+
+#![no_main]
+
+use hiprtc::internal::{bitcode, code_object, pch, record};
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let _ = hiprtc::inspect(data);
+    let _ = code_object::CodeObject::parse(data).map(|object| object.pointer_pairs());
+    let _ = hiprtc::Linker::new().add("input", data);
+    let _ = record::Record::parse(data);
+    let _ = pch::tune(&mut data.to_vec());
+    if let Ok(module) = bitcode::Module::parse(data) {
+        let _ = (module.symbols().count(), module.pointer_pairs(), module.has_source_offsets());
+        assert!(module.last_body().is_none_or(|body| data.get(body).is_some()));
+    }
+});
