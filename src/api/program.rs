@@ -33,7 +33,7 @@ pub struct Program {
     text_size: usize,
     expressions: HashSet<BString>,
     log: String,
-    compiled: Option<Compiled>,
+    compiled: Option<Box<Compiled>>,
     report: Option<Report>,
     canceller: Canceller,
 }
@@ -198,7 +198,7 @@ impl Program {
     fn conclude(&mut self, result: Result<(Compiled, String)>) -> Result<()> {
         self.compiled = None;
         let (compiled, log) = result.inspect_err(|error| self.log = error.log().into())?;
-        (self.compiled, self.log) = (Some(compiled), log);
+        (self.compiled, self.log) = (Some(compiled.into()), log);
         Ok(())
     }
 

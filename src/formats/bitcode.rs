@@ -12,7 +12,7 @@ const MODULE_BLOCK: u64 = 8;
 const ATTRIBUTE_GROUP_BLOCK: u64 = 10;
 const CONSTANTS_BLOCK: u64 = 11;
 const FUNCTION_BLOCK: u64 = 12;
-const METADATA_KIND_BLOCK: u64 = 22;
+
 const STRING_TABLE_BLOCK: u64 = 23;
 
 const TRIPLE: u64 = 2;
@@ -24,6 +24,7 @@ const INDIRECT_FUNCTION: u64 = 15;
 const SET_TYPE: u64 = 1;
 const AGGREGATE: u64 = 7;
 const CAST: u64 = 11;
+const INLINE_ASSEMBLY: u64 = 30;
 
 pub struct Module<'a> {
     contents: Contents<'a>,
@@ -96,9 +97,15 @@ impl<'a> Module<'a> {
     }
 
     /// Whether it holds clang's raw source offsets, as inline assembly does.
-    pub fn has_source_offsets(&self) -> bool {
-        let kinds = self.contents.enter(METADATA_KIND_BLOCK).unwrap_or_default();
-        kinds.records.iter().any(|kind| text(kind).ends_with(b"srcloc"))
+    pub fn has_source_offsets(&self) -> Result<bool, FormatError> {
+        for function in self.contents.enter_each(FUNCTION_BLOCK) {
+            for constants in function?.enter_each(CONSTANTS_BLOCK) {
+                if constants?.record(INLINE_ASSEMBLY).is_some() {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// The bytes of the body of the last function.

@@ -28,6 +28,8 @@ pub struct Record<'a> {
 pub struct Contents<'a> {
     pub blocks: Vec<Block<'a>>,
     pub records: Vec<Record<'a>>,
+    /// The block-info block that came before this block, which holds for those inside it too.
+    outer_info: Option<Block<'a>>,
 }
 
 /// The top level of a stream, which follows four bytes of magic.
@@ -62,12 +64,19 @@ type Abbreviation = Vec<Operand>;
 impl<'a> Contents<'a> {
     /// Reads the first block with this id.
     pub fn enter(&self, id: u64) -> Result<Contents<'a>> {
-        let block = self.blocks.iter().find(|block| block.id == id).ok_or(Damaged)?;
-        let mut inherited = Vec::new();
-        if let Some(info) = self.blocks.iter().find(|block| block.id == BLOCK_INFO) {
-            info.read(Vec::new(), Some((id, &mut inherited)))?;
-        }
-        block.read(inherited, None)
+        self.enter_each(id).next().ok_or(Damaged)?
+    }
+
+    pub fn enter_each(&self, id: u64) -> impl Iterator<Item = Result<Contents<'a>>> {
+        let info =
+            self.blocks.iter().find(|block| block.id == BLOCK_INFO).or(self.outer_info.as_ref());
+        self.blocks.iter().filter(move |block| block.id == id).map(move |block| {
+            let mut inherited = Vec::new();
+            if let Some(info) = info {
+                info.read(Vec::new(), Some((id, &mut inherited)))?;
+            }
+            Ok(Contents { outer_info: info.cloned(), ..block.read(inherited, None)? })
+        })
     }
 
     pub fn record(&self, code: u64) -> Option<&Record<'a>> {

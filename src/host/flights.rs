@@ -5,12 +5,15 @@ use super::per_process::PerProcess;
 use crate::cache::check_inputs;
 use crate::codec::Digest;
 use crate::request::{Outcome, ServedBy};
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-static FLIGHTS: PerProcess<HashMap<Digest, Arc<OnceLock<Outcome>>>> = PerProcess::new();
+type Key = [u8; blake3::OUT_LEN];
 
-struct Leader(Digest);
+/// Valgrind would call a hash table in a static "possibly lost".
+static FLIGHTS: PerProcess<BTreeMap<Key, Arc<OnceLock<Outcome>>>> = PerProcess::new();
+
+struct Leader(Key);
 
 impl Drop for Leader {
     fn drop(&mut self) {
@@ -20,7 +23,7 @@ impl Drop for Leader {
 }
 
 pub fn share(key: Digest, canceller: &Canceller, compile: impl FnOnce() -> Outcome) -> Outcome {
-    let shared = FLIGHTS.get();
+    let (shared, key) = (FLIGHTS.get(), key.into());
     let mut flights = shared.lock();
     let Some(flight) = flights.get(&key).cloned() else {
         let flight = flights.entry(key).or_default().clone();

@@ -93,7 +93,7 @@ fn kernels_on_cupys_headers_get_amds_code_and_names() {
           CUPY_FOR(i, a.size()) { b[i] = a[i] * a[i] + T(UNIQUE); }
         }
         template <class T> __global__ void total(const T* x, T* sum) { atomicAdd(sum, x[threadIdx.x]); }
-        __global__ void rotate(complex<double>* z) { *z = exp(*z) * CUDART_PI; }";
+        __global__ void rotate(complex<double>* z) { *z = exp(*z) * 0.5; }";
     let expressions = ["square<float>", "square<complex<float> >", "total<double>", "rotate"];
     let named = expressions.into_iter().fold(clients::cupy(templates), Job::expression);
     let elementwise = clients::cupy(CUPY_ELEMENTWISE);
@@ -132,7 +132,7 @@ fn clangs_bundler_reads_our_bundles_and_we_read_its_compressed_ones() {
     sandbox.write("bundle", ours.compile(&job.clone().target("gfx90a:xnack-,gfx1100")).ok().code);
     for target in ["gfx90a:xnack-", "gfx1100"] {
         bundler(&format!(
-            "--unbundle --type=o --input=bundle --output=entry --targets=hipv4-amdgcn-amd-amdhsa--{target}"
+            "--unbundle --type=bc --input=bundle --output=entry --targets=hipv4-amdgcn-amd-amdhsa--{target}"
         ));
         let alone = ours.compile(&job.clone().target(target)).ok().code;
         assert!(fs::read(sandbox.path("work/entry")).unwrap() == alone);

@@ -137,6 +137,19 @@ fn amds_variables_and_defaults_act_as_they_do_for_amd() {
 }
 
 #[test]
+fn bitcode_with_inline_assembly_has_the_bytes_of_a_plain_compile() {
+    let sandbox = Sandbox::new();
+    let job = |body: &str| {
+        Job::new(format!("__global__ void k(int* x) {{ {body} }}")).with(&["-fgpu-rdc"])
+    };
+    let mut ours = sandbox.ours(&[]);
+    ours.warm(&sandbox, &job("*x = UNIQUE;"));
+    ours.compile(&job("*x = 1;")).by(PrecompiledHeader);
+    let job = job("asm volatile(\"s_nop 1\");");
+    ours.compile(&job).ok().assert_same(&sandbox.plain().compile(&job));
+}
+
+#[test]
 fn every_path_gives_the_same_bytes() {
     let source = "#include \"dir/where.h\"\n__device__ const char* file = __FILE__;
         __device__ int sign(int x) { if (x) return 1; }

@@ -1,7 +1,9 @@
 //! Programs as real clients compile them, from the packages that `scripts/unpack-clients` fetches.
 
-use super::{Job, amd_headers, project, publish};
+use super::{Job, amd_headers, project, publish, succeed, text};
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
 
 pub fn unpacked(path: &str) -> PathBuf {
     let path = project(".deps/clients").join(path);
@@ -33,20 +35,21 @@ pub fn cupy(body: &str) -> Job {
         .named("kernel_UNIQUE.hsaco.cu")
         .with(&folders)
         .with(&["-std=c++17"])
-        .with(&Vec::from_iter(version_header().map(|folder| format!("-I{}", folder.display()))))
+        .with(&MISSING_HEADERS[..])
 }
 
-/// CuPy includes `hip/hip_version.h`. For a ROCm that ships no headers, a folder with one.
-fn version_header() -> Option<PathBuf> {
-    let folder =
-        amd_headers().is_none().then(|| Path::new(env!("CARGO_TARGET_TMPDIR")).join("include"))?;
-    let text = "#define HIP_VERSION (HIP_VERSION_MAJOR * 10000000 + HIP_VERSION_MINOR * 100000 + HIP_VERSION_PATCH)\n";
-    let file = folder.join("hip/hip_version.h");
-    if !file.exists() {
-        publish(&file, |partial| std::fs::write(partial, text).unwrap());
+/// conda-forge's ROCm has neither HIP's nor clang's headers. These options supply what CuPy needs.
+static MISSING_HEADERS: LazyLock<Vec<String>> = LazyLock::new(|| {
+    if amd_headers().is_some() {
+        return Vec::new();
     }
-    Some(folder)
-}
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("include");
+    let version =
+        "#define HIP_VERSION (HIP_VERSION_MAJOR * 10000000 + HIP_VERSION_MINOR * 100000)\n";
+    publish(&folder.join("hip/hip_version.h"), |file| std::fs::write(file, version).unwrap());
+    let gccs = text(&succeed(Command::new("cc").arg("-print-file-name=include")).stdout);
+    vec![format!("-I{}", folder.display()), format!("-idirafter{}", gccs.trim())]
+});
 
 pub const CUPY_ELEMENTWISE: &str = "
     extern \"C\" __global__ void cupy_add(const CArray<float, 1, true, true> a, CArray<float, 1, true, true> b, CIndexer<1> index) {

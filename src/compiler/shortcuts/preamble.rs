@@ -186,7 +186,7 @@ impl Preamble {
             || run.log.contains("could not pop")
             // Clang leaves out a stack of includes that it has just printed.
             || !self.log.is_empty() && run.log.contains(log::INCLUDED_FROM)
-            || is_bitcode && Module::parse(product).ok().is_none_or(|module| module.has_source_offsets());
+            || is_bitcode && Module::parse(product).and_then(|module| module.has_source_offsets()) != Ok(false);
         if !self.log.is_empty() {
             run.log = log::join(&self.log, &run.log);
         }
