@@ -67,14 +67,8 @@ impl<'a> Module<'a> {
     }
 
     pub fn symbols(&self) -> impl Iterator<Item = Symbol<'a>> {
-        self.globals().map(|global| Symbol {
-            name: self.name(global),
-            is_defined: match global.code {
-                VARIABLE => global.operands.get(4) != Some(&0),
-                FUNCTION => global.operands.get(4) == Some(&0),
-                _ => true,
-            },
-        })
+        self.globals()
+            .map(|global| Symbol { name: self.name(global), is_defined: is_defined(global) })
     }
 
     /// Each variable that is a pair of pointers, with the symbol that its second one points to.
@@ -96,10 +90,13 @@ impl<'a> Module<'a> {
         globals.iter().filter(|global| global.code == VARIABLE).filter_map(|v| pair(v)).collect()
     }
 
-    /// Whether it holds clang's raw source offsets, as inline assembly does.
+    /// Whether it holds clang's raw source offsets, as inline assembly outside of ockl does.
     pub fn has_source_offsets(&self) -> Result<bool, FormatError> {
-        for function in self.contents.enter_each(FUNCTION_BLOCK) {
-            for constants in function?.enter_each(CONSTANTS_BLOCK) {
+        let has_body = |global: &&Record| global.code == FUNCTION && is_defined(global);
+        let functions =
+            self.globals().filter(has_body).zip(self.contents.enter_each(FUNCTION_BLOCK));
+        for (_, body) in functions.filter(|(head, _)| !self.name(head).starts_with(b"__ockl_")) {
+            for constants in body?.enter_each(CONSTANTS_BLOCK) {
                 if constants?.record(INLINE_ASSEMBLY).is_some() {
                     return Ok(true);
                 }
@@ -121,6 +118,14 @@ impl<'a> Module<'a> {
     fn name(&self, global: &Record) -> &'a [u8] {
         let &[offset, size, ..] = &global.operands[..] else { return b"" };
         self.strings.get(offset as usize..).and_then(|s| s.get(..size as usize)).unwrap_or_default()
+    }
+}
+
+fn is_defined(global: &Record) -> bool {
+    match global.code {
+        VARIABLE => global.operands.get(4) != Some(&0),
+        FUNCTION => global.operands.get(4) == Some(&0),
+        _ => true,
     }
 }
 
