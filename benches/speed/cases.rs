@@ -23,10 +23,16 @@ pub const ALL: [(&str, Case); 12] = [
 ];
 
 const NONE: f64 = f64::NAN;
+const BACK_TO_BACK: &str = "  back to back";
 
 fn median(mut times: Vec<f64>) -> f64 {
     times.sort_by(f64::total_cmp);
     times[times.len() / 2]
+}
+
+fn geometric_mean(times: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = times.len() as f64;
+    (times.map(f64::ln).sum::<f64>() / count).exp()
 }
 
 fn medians(rounds: usize, mut round: impl FnMut() -> (f64, f64)) -> (f64, f64) {
@@ -64,14 +70,28 @@ impl Pair {
         self.race_cold(job, rounds)
     }
 
-    /// Each library takes its turns in a row, as a program's compiles do.
+    /// The libraries take turns, so each rests between compiles, as in a program that runs them.
     fn race_cold(&mut self, job: &Job, rounds: usize) -> (f64, f64) {
-        let turns = |driver: &mut Driver| {
-            let times = (0..rounds).map(|_| time(driver, &job.unique())).collect();
+        medians(rounds, || {
+            let times = (time(&mut self.amds, &job.unique()), time(&mut self.ours, &job.unique()));
             self.sandbox.settle();
-            median(times)
-        };
-        (turns(&mut self.amds), turns(&mut self.ours))
+            times
+        })
+    }
+
+    /// Our time with no rest between compiles, which leaves none for a head start.
+    fn back_to_back(&mut self, job: &Job) -> f64 {
+        let times = (0..15).map(|_| time(&mut self.ours, &job.unique())).collect();
+        self.sandbox.settle();
+        median(times)
+    }
+
+    fn both_ways(&mut self, name: &str, job: &Job, goal: f64) -> [Row; 2] {
+        let (amds, ours) = self.race(job, 9);
+        [
+            Row::new(name, (amds, ours), Goal::Ratio(goal)).charted(),
+            Row::new(BACK_TO_BACK, (amds, self.back_to_back(job)), Goal::Ratio(goal)),
+        ]
     }
 }
 
@@ -83,28 +103,33 @@ fn small_kernels() -> Vec<Row> {
         ("CUDA_CACHE_DISABLE", "1"),
     ];
     let mut nvrtc = Driver::start(&pair.sandbox, &library, &variables);
-    let mut rows = Vec::new();
+    let (mut rows, mut in_a_row) = (Vec::new(), Vec::new());
     for job in kernels::small() {
         let row = Row::new(
             &format!("  {}", String::from_utf8_lossy(&job.name)),
             pair.race(&job, 9),
             Goal::None,
         );
+        in_a_row.push(pair.back_to_back(&job));
         let job = Job { options: vec!["-arch=sm_80".into()], ..job };
         rows.push(Row {
             nvrtc: Some(median((0..9).map(|_| time(&mut nvrtc, &job.unique())).collect())),
             ..row
         });
     }
-    let mean = |part: fn(&Row) -> f64| {
-        (rows.iter().map(|row| part(row).ln()).sum::<f64>() / rows.len() as f64).exp()
-    };
+    let mean = |part: fn(&Row) -> f64| geometric_mean(rows.iter().map(part));
     let all = Row::new(
         "New small kernel, geometric mean",
         (mean(|row| row.baseline), mean(|row| row.ours)),
         Goal::Ratio(8.0),
     );
-    rows.insert(0, Row { nvrtc: Some(mean(|row| row.nvrtc.unwrap())), ..all }.charted());
+    let hurried = Row::new(
+        BACK_TO_BACK,
+        (all.baseline, geometric_mean(in_a_row.into_iter())),
+        Goal::Ratio(8.0),
+    );
+    let all = Row { nvrtc: Some(mean(|row| row.nvrtc.unwrap())), ..all }.charted();
+    rows.splice(..0, [all, hurried]);
 
     let added = |driver: &Driver| (driver.memory() - driver.memory_before_load) as f64 / 1e6;
     let memory = |name, sizes, most| Row { unit: "MB", ..Row::new(name, sizes, most) };
@@ -161,7 +186,7 @@ fn shared_openings() -> Vec<Row> {
     let headers = if ROCM.version.major > 6 {
         "type_traits utility limits array tuple"
     } else {
-        "cfloat climits cstdarg initializer_list"
+        "limits initializer_list cerrno new typeinfo"
     };
     let includes: String = headers.split(' ').map(|name| format!("#include <{name}>\n")).collect();
     let programs = [
@@ -172,20 +197,11 @@ fn shared_openings() -> Vec<Row> {
         ),
         ("New kernel after standard headers", kernels::after(&includes, "x[1]")),
     ];
-    programs
-        .map(|(name, job)| Row::new(name, pair.race(&job, 9), Goal::Ratio(7.0)).charted())
-        .into()
+    programs.iter().flat_map(|(name, job)| pair.both_ways(name, job, 7.0)).collect()
 }
 
 fn tuner() -> Vec<Row> {
-    vec![
-        Row::new(
-            "One source, new -D values",
-            Pair::new().race_cold(&kernels::tuned(), 15),
-            Goal::Ratio(6.0),
-        )
-        .charted(),
-    ]
+    Pair::new().both_ways("One source, new -D values", &kernels::tuned(), 6.0).into()
 }
 
 fn hashcat() -> Vec<Row> {
@@ -196,17 +212,21 @@ fn hashcat() -> Vec<Row> {
         pair.sandbox.settle();
         times
     };
-    let first = race("m00000_a3-pure");
-    race("m00100_a3-pure");
-    race("m00900_a3-pure");
-    let later = ["m00010_a3-pure", "m01000_a3-pure", "m01400_a3-pure"].map(race);
+    let first = race("m00000_a3-optimized");
+    race("m00100_a3-optimized");
+    race("m00900_a3-optimized");
+    let later =
+        ["m00010_a3-optimized", "m01000_a3-optimized", "m01400_a3-optimized"].map(&mut race);
     let later = (
-        later.iter().map(|times| times.0).sum::<f64>() / 3.0,
-        later.iter().map(|times| times.1).sum::<f64>() / 3.0,
+        geometric_mean(later.iter().map(|times| times.0)),
+        geometric_mean(later.iter().map(|times| times.1)),
     );
+    race("m00000_a3-pure");
+    race("m00100_a3-pure");
     vec![
         Row::new("hashcat program, first time", first, Goal::Ratio(1.05)),
         Row::new("hashcat program, after three others", later, Goal::Ratio(1.3)).charted(),
+        Row::new("  a larger one, of the pure kind", race("m01000_a3-pure"), Goal::Ratio(1.3)),
     ]
 }
 

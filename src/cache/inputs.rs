@@ -98,6 +98,18 @@ impl Input {
         fs::metadata(as_path(&self.path)).is_ok_and(|now| Stamp::of(&now) == *stamp)
     }
 
+    /// Whether the path still leads to the very same thing, as a waiting compiler takes for granted.
+    pub fn is_as_found(&self) -> bool {
+        let now = fs::metadata(as_path(&self.path)).ok().map(|now| Stamp::of(&now));
+        match (&self.found, now) {
+            (Some(found @ Found { is_folder: true, contents: None, .. }), Some(now)) => {
+                found.stamp.identity == now.identity
+            }
+            (Some(found), Some(now)) => found.stamp_is_proof && found.stamp == now,
+            (found, now) => found.is_none() && now.is_none(),
+        }
+    }
+
     /// Whether the stamp alone shows that it is unchanged.
     pub fn is_proved_by_stamp(&self) -> bool {
         self.found.as_ref().is_some_and(|found| found.stamp_is_proof) && self.is_untouched()

@@ -10,12 +10,12 @@ mod unit;
 pub use stage::Stage;
 
 use crate::cache::Input;
-use crate::codec::as_path;
+
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::{bitcode::Module, code_object::CodeObject};
 use crate::request::names::VARIABLE_PREFIX;
 use crate::request::{Compile, Context, Outcome, Output, Product, Request, ServedBy, Target, Task};
-use crate::rocm::Installation;
+
 use crate::rocm::comgr::{Action, Comgr, Data, Kind};
 use bstr::ByteSlice;
 use std::collections::HashMap;
@@ -36,9 +36,8 @@ struct Run {
 }
 
 impl Compiler {
-    pub fn new(rocm: &Installation, stage: Stage) -> Result<Self> {
-        stage.add_builtin_header(&rocm.builtin_header()?)?;
-        Ok(Self { comgr: Comgr::load(as_path(&rocm.comgr))?, targets: Default::default(), stage })
+    pub fn new(comgr: Comgr, stage: Stage) -> Self {
+        Self { comgr, targets: Default::default(), stage }
     }
 
     /// Serves `request` as AMD's library would.

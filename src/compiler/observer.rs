@@ -31,6 +31,8 @@ struct State {
     /// A header was sought beyond the program's own, where the driver's findings matter.
     has_searched: bool,
     is_repeatable: bool,
+    /// Called before the main file is read.
+    gate: Option<Box<dyn FnOnce() + Send>>,
     places: HashMap<BString, usize>,
     seen: Vec<Seen>,
 }
@@ -71,9 +73,13 @@ pub enum Verdict {
 
 pub fn report(event: Event) -> Verdict {
     let unobserved = Unobserved::begin();
+    let mut gate = None;
     if unobserved.0
         && let Some(state) = &mut *STATE.lock()
     {
+        if matches!(event, Event::Read(path) if state.is_main_file(path)) {
+            gate = state.gate.take();
+        }
         match (event, state.libraries) {
             (Event::Write(path), LibraryUse::Pruned) if state.is_library(path) => {
                 return Verdict::Discard;
@@ -87,10 +93,16 @@ pub fn report(event: Event) -> Verdict {
             (Event::Clock, _) => state.is_repeatable = false,
         }
     }
+    if let Some(gate) = gate {
+        gate();
+    }
     Verdict::Proceed
 }
 
 impl State {
+    fn is_main_file(&self, path: &[u8]) -> bool {
+        self.main_file.as_ref().is_some_and(|main| main == path)
+    }
     fn is_library(&self, path: &[u8]) -> bool {
         self.is_temporary(path) && path.contains_str("/amdgcn/bitcode/")
     }
@@ -113,7 +125,7 @@ impl State {
     }
 
     fn see(&mut self, path: &[u8], access: Access) {
-        self.is_in_frontend |= self.main_file.as_ref().is_some_and(|main| main == path);
+        self.is_in_frontend |= self.is_main_file(path);
         if self.is_temporary(path) {
             return;
         }
@@ -146,6 +158,9 @@ impl State {
 
 pub struct Recording(());
 
+/// A recording that is set aside while its compile waits.
+pub struct Suspended(State);
+
 impl Recording {
     pub fn begin(stage: &Stage, main_file: Option<BString>, libraries: LibraryUse) -> Self {
         *STATE.lock() = Some(State {
@@ -156,10 +171,34 @@ impl Recording {
             libraries,
             has_searched: false,
             is_repeatable: true,
+            gate: None,
             places: HashMap::new(),
             seen: Vec::new(),
         });
         Self(())
+    }
+
+    /// Makes the compiler wait for `gate` when it comes to read the main file.
+    pub fn stop_at_main_file(&self, gate: impl FnOnce() + Send + 'static) {
+        if let Some(state) = &mut *STATE.lock() {
+            state.gate = Some(Box::new(gate));
+        }
+    }
+
+    pub fn suspend(self) -> Option<Suspended> {
+        STATE.lock().take().map(Suspended)
+    }
+
+    /// `None` unless all that the compiler has seen is still as it was.
+    pub fn resume(Suspended(state): Suspended) -> Option<Self> {
+        state.seen.iter().all(|seen| seen.input.is_as_found()).then(|| {
+            *STATE.lock() = Some(state);
+            Self(())
+        })
+    }
+
+    pub fn has_seen(&self, path: &[u8]) -> bool {
+        STATE.lock().as_ref().is_some_and(|state| state.places.contains_key(path))
     }
 
     /// What the result depends on, or `None` if that is not known in full.

@@ -2,6 +2,7 @@
 
 use crate::codec::{as_path, os_bytes};
 use crate::error::{Error, ErrorKind, Result};
+use crate::rocm::Installation;
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
@@ -56,11 +57,12 @@ impl Stage {
         fs::write(self.root.join(name), text).map_err(cannot_write)
     }
 
-    pub fn add_builtin_header(&self, text: &[u8]) -> Result<()> {
+    /// Makes the folders, and writes the built-in header.
+    pub fn furnish(&self, rocm: &Installation) -> Result<()> {
         for folder in ["builtin/hip", "include", "opening", super::unit::LIBRARY_FOLDER] {
             fs::create_dir_all(self.root.join(folder)).map_err(cannot_write)?;
         }
-        self.write(BUILTIN_HEADER, text)?;
+        self.write(BUILTIN_HEADER, &rocm.builtin_header()?)?;
         // The built-in header already declares what these two would.
         self.write("builtin/hip/hip_runtime.h", b"")?;
         self.write("builtin/hip/hip_fp16.h", b"")

@@ -6,27 +6,41 @@ use crate::codec::lasting_digest;
 use crate::error::Result;
 use crate::formats::cxx;
 use crate::request::options::Flag;
-use crate::request::{Compile, Product, Role, Source};
-use crate::rocm::comgr::{Action, Data, Kind};
+use crate::request::{Compile, Product, Role, Source, Target};
+use crate::rocm::comgr::{Action, Comgr, Data, Kind, Step};
 use bstr::{BString, ByteSlice};
 
 /// Clang sees the program in this folder, which is on no disk. So no result holds a temporary path.
 const PROGRAM_FOLDER: &str = "/hiprtc-program/";
 /// A program's precompiled opening lines. Clang refuses a remapped file in a precompiled header.
 pub const OPENING_FILE: &str = "opening/(hiprtc-opening)";
-pub const OPENING_NAME: &str = "(hiprtc-opening)";
+/// Takes the place of a program's name where that must not matter, and shows if it does.
+pub const STAND_IN_NAME: &str = "(hiprtc-opening)";
 pub const LIBRARY_FOLDER: &str = "libraries";
-const PROGRAM_FILE: &str = "program";
+pub const PROGRAM_FILE: &str = "program";
 
 #[derive(Clone)]
 pub struct Unit<'a> {
     pub compile: &'a Compile,
+    pub name: &'a [u8],
     pub text: Vec<u8>,
     pub flags: Vec<&'a Flag>,
     /// The text is the opening alone.
     pub is_opening: bool,
+    /// The text follows a precompiled opening that can ask for its file's name.
+    pub follows_named_opening: bool,
     pub extra: Vec<BString>,
     pub libraries: LibraryUse,
+}
+
+/// A call of COMGR that runs clang on a file of the stage.
+#[derive(Clone, PartialEq)]
+pub struct Call {
+    action: Action,
+    target: Target,
+    line: Vec<BString>,
+    file: &'static str,
+    libraries: LibraryUse,
 }
 
 /// Which device libraries clang links.
@@ -62,16 +76,31 @@ impl<'a> Unit<'a> {
         let flags = compile.options.flags.iter().collect();
         Self {
             compile,
+            name: &compile.source.name,
             text,
             flags,
             is_opening: false,
+            follows_named_opening: false,
             extra: Vec::new(),
             libraries: LibraryUse::Whole,
         }
     }
 
+    pub fn call(&self, emit: Emit, stage: &Stage) -> Call {
+        Call {
+            action: match self.compile.product {
+                Product::Bitcode => Action::SourceToBitcode,
+                Product::Code | Product::Assembly => Action::SourceToRelocatable,
+            },
+            target: self.compile.target.clone(),
+            line: self.command_line(emit, stage),
+            file: if self.is_opening { OPENING_FILE } else { PROGRAM_FILE },
+            libraries: self.libraries,
+        }
+    }
+
     fn command_line(&self, emit: Emit, stage: &Stage) -> Vec<BString> {
-        let name = &self.compile.source.name;
+        let name = self.name;
         let path = if self.is_opening { stage.path(OPENING_FILE) } else { program_path(name) };
         let mut line = vec![unit_id(self.compile), "-I".into(), stage.include_folder()];
         if !self.is_opening {
@@ -82,6 +111,7 @@ impl<'a> Unit<'a> {
             rename(&stage.include_folder(), b""),
             rename(&stage.builtin_folder(), b""),
             rename(&program_path(name), name),
+            rename(&stage.path(OPENING_FILE), name),
             "-fdebug-compilation-dir=.".into(),
         ]);
         for flag in &self.flags {
@@ -111,25 +141,33 @@ impl<'a> Unit<'a> {
     }
 }
 
+impl Call {
+    pub fn record(&self, stage: &Stage) -> Recording {
+        Recording::begin(stage, Some(stage.path(self.file)), self.libraries)
+    }
+
+    pub fn make(&self, comgr: &Comgr) -> Step {
+        let placeholder = Data { kind: Kind::Source, name: "unused.o", bytes: b"\n" };
+        comgr.run(self.action, &self.target, &self.line, &[placeholder])
+    }
+}
+
 impl Compiler {
     pub(super) fn run(&self, unit: &Unit, emit: Emit) -> Result<Run> {
-        let file = if unit.is_opening { OPENING_FILE } else { PROGRAM_FILE };
-        self.stage.write(file, &unit.text)?;
-        let action = match unit.compile.product {
-            Product::Bitcode => Action::SourceToBitcode,
-            Product::Code | Product::Assembly => Action::SourceToRelocatable,
-        };
-        let line = unit.command_line(emit, &self.stage);
-        let placeholder = Data { kind: Kind::Source, name: "unused.o", bytes: b"\n" };
-        let recording = Recording::begin(&self.stage, Some(self.stage.path(file)), unit.libraries);
-        let step = self.comgr.run(action, &unit.compile.target, &line, &[placeholder]);
+        let call = unit.call(emit, &self.stage);
+        self.stage.write(call.file, &unit.text)?;
+        let recording = call.record(&self.stage);
+        Ok(self.conclude(unit, recording, call.make(&self.comgr)))
+    }
+
+    pub(super) fn conclude(&self, unit: &Unit, recording: Recording, step: Step) -> Run {
         let inputs = recording.end(unit.compile.options.has(&Role::Unfamiliar));
         let is_real = |input: &crate::cache::Input| !input.path.starts_with_str(PROGRAM_FOLDER);
-        Ok(Run {
+        Run {
             product: step.product,
             log: log::without_temporary_paths(&step.log, &self.stage),
             inputs: inputs.map(|inputs| inputs.into_iter().filter(is_real).collect()),
-        })
+        }
     }
 }
 
@@ -152,7 +190,7 @@ fn remap(path: &[u8], file: &[u8]) -> [BString; 4] {
 }
 
 /// Changes the start of paths in `__FILE__` and in debug information.
-pub fn rename(prefix: &[u8], replacement: &[u8]) -> BString {
+fn rename(prefix: &[u8], replacement: &[u8]) -> BString {
     [b"-ffile-prefix-map=", prefix, b"=", replacement].concat().into()
 }
 

@@ -4,7 +4,7 @@ use crate::codec::as_path;
 use crate::compiler::{Compiler, Stage};
 use crate::error::{ErrorKind, Result};
 use crate::request::{Outcome, Request, ServedBy};
-use crate::rocm::loaded;
+use crate::rocm::{comgr::Comgr, loaded};
 use crate::worker::scratch::Scratch;
 use libloading::os::unix::Library;
 use std::fs::canonicalize;
@@ -37,5 +37,7 @@ fn try_run(request: &Request) -> Result<Outcome> {
     }
     let scratch = Scratch::create()?;
     scratch.sweep_neighbours();
-    Ok(Compiler::new(rocm, Stage::new(scratch.path().into()))?.plain(request))
+    let stage = Stage::new(scratch.path().into());
+    stage.furnish(rocm)?;
+    Ok(Compiler::new(Comgr::load(as_path(&rocm.comgr))?, stage).plain(request))
 }

@@ -21,14 +21,15 @@ pub fn note(request: &Request, settings: &Settings, outcome: &Outcome, time: Dur
         return;
     }
     if settings.log {
-        let libraries = if outcome.used_pruned_libraries { " and pruned libraries" } else { "" };
+        let libraries = if outcome.aids.pruned_libraries { " and pruned libraries" } else { "" };
+        let early = if outcome.aids.head_start { ", head start" } else { "" };
         let failed = if outcome.failure.is_some() { ", failed" } else { "" };
         let miss = outcome.miss.map(|miss| format!(" (miss: {miss})")).unwrap_or_default();
         let refusals: String =
             outcome.refusals.iter().map(|refusal| format!("; {refusal}")).collect();
         let milliseconds = time.as_secs_f64() * 1e3;
         say(&format!(
-            "{}: {}{libraries}{failed}, {milliseconds:.1} ms{miss}{refusals}",
+            "{}: {}{libraries}{early}{failed}, {milliseconds:.1} ms{miss}{refusals}",
             request.title(),
             outcome.served_by
         ));

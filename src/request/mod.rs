@@ -9,7 +9,7 @@ pub mod target;
 
 pub use names::NameExpression;
 pub use options::{Options, Reuse, Role};
-pub use outcome::{Miss, Outcome, Output, ServedBy};
+pub use outcome::{Aids, Miss, Outcome, Output, ServedBy};
 pub use target::Target;
 
 use crate::codec::{Digest, digest};

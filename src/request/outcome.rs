@@ -21,7 +21,7 @@ pub struct Outcome {
     pub output: Output,
     pub failure: Option<ErrorKind>,
     pub served_by: ServedBy,
-    pub used_pruned_libraries: bool,
+    pub aids: Aids,
     /// The shortcuts that failed their check, each with the reason.
     pub refusals: Vec<String>,
     /// Why the cache did not serve it.
@@ -32,6 +32,13 @@ pub struct Outcome {
     pub printed: BString,
     /// How long the compiler took, when it ran.
     pub compile_time: Duration,
+}
+
+/// What helped a compile beside its precompiled header.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Aids {
+    pub pruned_libraries: bool,
+    pub head_start: bool,
 }
 
 /// The path that served a compile, from the fastest to the slowest.
@@ -82,7 +89,7 @@ impl Outcome {
                 .unwrap_or_else(|error| Output { log: error.log().into(), ..Output::default() }),
             failure,
             served_by,
-            used_pruned_libraries: false,
+            aids: Aids::default(),
             refusals: Vec::new(),
             miss: None,
             inputs: None,

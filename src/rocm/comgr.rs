@@ -13,6 +13,7 @@ type Status = c_int;
 
 macro_rules! function_table {
     (required { $($name:ident($($argument:ty),*);)* } optional { $($extra:ident($($extra_argument:ty),*);)* }) => {
+        #[derive(Clone, Copy)]
         struct Functions {
             $($name: unsafe extern "C" fn($($argument),*) -> Status,)*
             $($extra: Option<unsafe extern "C" fn($($extra_argument),*) -> Status>,)*
@@ -71,7 +72,7 @@ pub enum Kind {
     Executable = 8,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Action {
     SourceToRelocatable,
     SourceToBitcode,
@@ -93,6 +94,7 @@ pub struct Step {
     pub log: BString,
 }
 
+#[derive(Clone, Copy)]
 pub struct Comgr {
     functions: Functions,
     is_version_2: bool,

@@ -19,7 +19,7 @@ use std::time::Duration;
 use std::{env, io};
 
 /// The heap stays mapped between compiles, and frees go to the quickest lists.
-const ALLOCATOR_TUNING: &str = "glibc.malloc.top_pad=0x100000:\
+const ALLOCATOR_TUNING: &str = "glibc.malloc.arena_max=1:glibc.malloc.top_pad=0x100000:\
     glibc.malloc.trim_threshold=0x4000000:glibc.malloc.mmap_threshold=0x1000000:glibc.malloc.tcache_count=1000";
 const START_PATIENCE: Duration = Duration::from_secs(10);
 

@@ -11,8 +11,8 @@ use crate::compiler::observer::Unobserved;
 use crate::compiler::shortcuts::{Build, Needs, Shortcuts, Sources};
 use crate::compiler::{Compiler, Stage};
 use crate::error::Error;
-use crate::request::{Miss, Outcome, ServedBy};
-use crate::rocm::Installation;
+use crate::request::{Miss, Outcome, Request, ServedBy};
+use crate::rocm::{Installation, comgr::Comgr};
 use bstr::BString;
 use std::cell::LazyCell;
 use std::fs::{self, File};
@@ -27,6 +27,8 @@ pub const ORDERLY_EXIT: i32 = 75;
 /// A precompiled header holds its files' paths, so the stage has the same one in every worker.
 const STAGE_DESCRIPTOR: i32 = 40;
 const LARGE: u64 = 350 << 20;
+/// LLVM remembers each of its output files, and searches that list at every compile.
+const MOST_JOBS: usize = 1000;
 const MOST_PRINTED: u64 = 16 << 20;
 /// After this long, another process's compile of the same request is taken to hang.
 const RIVAL_PATIENCE: Duration = Duration::from_secs(15);
@@ -42,6 +44,7 @@ struct Server<'a> {
     toolchain: Option<Identity>,
     shortcuts: Shortcuts,
     remote: Remote,
+    jobs: usize,
 }
 
 pub fn serve(scratch: Result<&Scratch, &Error>, printed: &File) -> io::Result<()> {
@@ -66,8 +69,8 @@ pub fn serve(scratch: Result<&Scratch, &Error>, printed: &File) -> io::Result<()
         unsafe { env::set_var("AMD_COMGR_USE_VFS", "0") };
     }
     let stage = root.map(|root| Stage::new(root.into())).map_err(Error::clone);
-    let compiler = match stage.and_then(|stage| Compiler::new(&job.request.context.rocm, stage)) {
-        Ok(compiler) => compiler,
+    let (compiler, shortcuts) = match stage.and_then(|stage| set_up(&job, stage)) {
+        Ok(ready) => ready,
         Err(error) => {
             let reply = Reply::Done {
                 outcome: Outcome::new(ServedBy::Plain, Err(error)),
@@ -77,9 +80,9 @@ pub fn serve(scratch: Result<&Scratch, &Error>, printed: &File) -> io::Result<()
             return Ok(());
         }
     };
-    let (shortcuts, remote) = Default::default();
+    let remote = Remote::default();
     let mut server =
-        Server { socket, printed, launch, compiler, toolchain: None, shortcuts, remote };
+        Server { socket, printed, launch, compiler, toolchain: None, shortcuts, remote, jobs: 0 };
     while server.work(&job).is_some() {
         env::set_current_dir("/")?;
         match protocol::read(socket, &within(job.idle)) {
@@ -90,22 +93,48 @@ pub fn serve(scratch: Result<&Scratch, &Error>, printed: &File) -> io::Result<()
     Ok(())
 }
 
+/// Loading COMGR takes as long as a small compile, so the first job's shortcuts are read meanwhile.
+fn set_up(job: &Job, mut stage: Stage) -> Result<(Compiler, Shortcuts), Error> {
+    let (request, mut shortcuts) = (&*job.request, Shortcuts::default());
+    let rocm = &request.context.rocm;
+    let load = || Comgr::load(as_path(&rocm.comgr));
+    let comgr = thread::scope(|scope| {
+        // The second call waits for the first, and finds the library loaded.
+        let _loading = thread::Builder::new().spawn_scoped(scope, load);
+        stage.furnish(rocm)?;
+        if let (Way::Fast, Some(())) = (job.way, enter_working_folder(request)) {
+            let store = &Store::open(&job.cache);
+            let identity = toolchain::remembered(store, rocm);
+            shortcuts.stock_up(&mut stage, &Sources { request, store, toolchain: &|| identity });
+        }
+        load()
+    })?;
+    Ok((Compiler::new(comgr, stage), shortcuts))
+}
+
+/// Where the host's folder is gone, no relative path leads anywhere; nor does one in the stand-in.
+fn enter_working_folder(request: &Request) -> Option<()> {
+    let folder = request.context.working_folder.as_ref();
+    let entered = folder.and_then(|folder| env::set_current_dir(as_path(folder)).ok());
+    entered.or_else(|| env::set_current_dir("/proc/self/fdinfo").ok())
+}
+
 impl Server<'_> {
     /// `None` if this was the last job.
     fn work(&mut self, job: &Job) -> Option<()> {
         let request = &*job.request;
-        // Where the host's folder is gone, no relative path leads anywhere; nor does one here.
-        let folder = request.context.working_folder.as_ref();
-        if folder.is_none_or(|folder| env::set_current_dir(as_path(folder)).is_err()) {
-            env::set_current_dir("/proc/self/fdinfo").ok()?;
-        }
-        let reply = |outcome| reply(self.socket, outcome);
+        enter_working_folder(request)?;
+        self.jobs += 1;
+        let reply = |outcome| reply(self.socket, outcome, self.jobs);
         let timed = |compile: &mut dyn FnMut() -> Outcome| {
             let (start, outcome) = (Instant::now(), compile());
             let printed = take_printed(self.printed);
             let inputs = outcome.inputs.filter(|_| printed.is_empty() && request.is_repeatable());
             Outcome { inputs, compile_time: start.elapsed(), ..outcome }.with_printed(printed)
         };
+        if !matches!(job.way, Way::Fast) {
+            self.shortcuts.head_start.abandon();
+        }
         if let Way::Plain = job.way {
             return reply(timed(&mut || self.compiler.plain(request)));
         }
@@ -151,7 +180,7 @@ impl Server<'_> {
         if let Some((url, entry)) = job.cache.remote.as_ref().zip(upload) {
             self.remote.put(url, store, &request.key(), &entry);
         }
-        goes_on
+        goes_on.inspect(|()| self.shortcuts.head_start.begin(&self.compiler))
     }
 }
 
@@ -195,11 +224,11 @@ fn through_caches(
 }
 
 /// `None` if the worker should now end.
-fn reply(socket: BorrowedFd, outcome: Outcome) -> Option<()> {
+fn reply(socket: BorrowedFd, outcome: Outcome, jobs: usize) -> Option<()> {
     let pages =
         || fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse::<u64>().ok();
-    let is_retiring =
-        pages().is_some_and(|pages| pages * rustix::param::page_size() as u64 > LARGE);
+    let is_retiring = jobs >= MOST_JOBS
+        || pages().is_some_and(|pages| pages * rustix::param::page_size() as u64 > LARGE);
     let sent =
         protocol::write(socket, &Reply::Done { outcome, is_retiring }, &within(HOST_PATIENCE));
     (sent.is_ok() && !is_retiring).then_some(())

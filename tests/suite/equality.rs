@@ -43,6 +43,11 @@ fn corpus_matches(target: &str, option_sets: [&[&str]; 3]) {
         |kernel: &str, path: &str| log.contains(&format!("{kernel}.hip for {target}: {path}, "));
     assert!(has_line("trigonometry", "precompiled header and pruned libraries"), "{log}");
     assert!(has_line("special_functions", "precompiled header"), "{log}");
+    assert!(
+        log.lines().filter(|line| line.contains(".hip") && line.contains(", head start, ")).count()
+            > 9,
+        "{log}"
+    );
 }
 
 #[test]

@@ -45,9 +45,9 @@ fn a_worker_that_has_grown_large_is_replaced() {
     let first = sandbox.compilers();
     ours.compile(&Job::fresh()).ok();
     assert_eq!(sandbox.compilers(), first);
-    ours.compile(&Job::new(format!("/*{}*/", " ".repeat(200 << 20)))).ok();
-    ours.compile(&Job::fresh()).ok();
-    wait_until("it is replaced", || !sandbox.compilers().contains(&first[0]));
+    ours.compile(&Job::fresh().header("large.h", " ".repeat(180 << 20))).ok();
+ours.compile(&Job::fresh()).ok();
+assert!(sandbox.compilers().iter().any(|compiler| !first.contains(compiler)));
 }
 
 #[test]

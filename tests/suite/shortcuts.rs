@@ -44,6 +44,10 @@ impl Case {
         compiled
     }
 
+    fn had_head_start(&mut self) -> bool {
+        self.ours.errors().lines().next_back().unwrap().contains(", head start, ")
+    }
+
     fn shortcuts(&self) -> usize {
         self.sandbox.settle();
         self.sandbox.entries(SHORTCUT).len()
@@ -247,6 +251,60 @@ fn an_opening_follows_its_headers_on_disk_and_in_memory() {
         case.warm(&job(memory));
         case.check(&job(memory).header("unrelated.h", "UNIQUE"), Preamble).ok();
     }
+}
+
+#[test]
+fn a_head_start_serves_new_names_and_macros_and_changes_nothing() {
+    let mut case = Case::new();
+    let text = "template <class T> __device__ const char* of(T) { return __PRETTY_FUNCTION__; }
+        __global__ void names(const char** x) { x[0] = of([] {}), x[1] = __builtin_FILE(); }
+        __device__ char file[] = __FILE__ __FILE_NAME__ __BASE_FILE__;
+        __device__ int values[] = {__LINE__, __INCLUDE_LEVEL__, ONE, TWICE(VALUE)}; // no newline";
+    let job = Job::new(text).with(&["-DONE", "-D", "TWICE(x)=2 * x // ok", "-D VALUE=UNIQUE"]);
+    case.warm(&job);
+    for name in ["a.cu", "/tmp/UNIQUE/b.cu", "./a/../c", "x\"y\\z??/d", "größe=1/e"] {
+        case.check(&job.clone().named(name), PrecompiledHeader).ok();
+        assert!(case.had_head_start(), "{name}");
+    }
+    for is_expected in [false, false, true] {
+        case.check(&job.clone().named("k<float, 2>::run"), PrecompiledHeader).ok();
+        assert_eq!(case.had_head_start(), is_expected);
+    }
+}
+
+#[test]
+fn programs_that_a_head_start_could_change_go_without() {
+    let opening =
+        "template <class T> constexpr int length() { return __builtin_strlen(__builtin_FILE()); }";
+    let cases: [(&str, &str, &[&str]); 6] = [
+        ("", "#define TILE 1", &["-DTILE=2"]),
+        ("", "/* */", &["-DOPEN=/*"]),
+        ("", "#if __has_include(\"mine.cu\")\n__device__ int found;\n#endif", &[]),
+        ("", "__device__ int x = 1 / ZERO;", &["-DZERO=0"]),
+        ("#pragma once", "", &[]),
+        (opening, "__device__ int x = length<int>();", &[]),
+    ];
+    let mut case = Case::new();
+    for (opening, rest, options) in cases {
+        case.ours = case.sandbox.ours(&[("HIPRTC_LOG", "1")]);
+        case.warm(&opening_with(opening, ""));
+        case.check(&opening_with(opening, rest).with(options), None);
+    }
+}
+
+#[test]
+fn a_head_start_is_dropped_when_the_disk_changes_under_it() {
+    let mut case = Case::new();
+    let job =
+        Job::new(format!("{KERNEL}#if __has_include(<late.h>)\n__device__ int found;\n#endif"));
+    let job = job.with(&["-Iabsent"]);
+    case.warm(&job);
+    case.check(&job, PrecompiledHeader);
+    assert!(case.had_head_start());
+    case.sandbox.settle();
+    case.sandbox.write("absent/late.h", "");
+    case.check(&job, PrecompiledHeader);
+    assert!(!case.had_head_start());
 }
 
 #[test]

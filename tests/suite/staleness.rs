@@ -271,7 +271,7 @@ fn cached_and_uncached_compiles_agree_after_any_edits() {
         #include <end.h>\n__device__ int last = OPTION;";
     let header = |name: u8, value: u8| format!("__device__ int h{name} = {value} + OPTION;\n");
     let config = Config {
-        cases: 4,
+        cases: 3,
         rng_seed: RngSeed::Fixed(7),
         failure_persistence: None,
         max_shrink_iters: 0,

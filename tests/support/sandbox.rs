@@ -124,9 +124,11 @@ impl Sandbox {
     /// Waits until nothing is being built or evicted, and no worker is about to start that.
     pub fn settle(&self) {
         let is_resting = |worker: &Process| {
-            let waits_in =
-                fs::read_to_string(format!("/proc/{}/stat", worker.id)).unwrap_or_default();
-            worker.has_host && waits_in.contains(") S ")
+            let threads =
+                fs::read_dir(format!("/proc/{}/task", worker.id)).into_iter().flatten().flatten();
+            let mut states =
+                threads.flat_map(|thread| fs::read_to_string(thread.path().join("stat")));
+            worker.has_host && states.all(|state| state.contains(") S "))
         };
         let mut quiet_looks = 0;
         wait_until("the background work ends", || {

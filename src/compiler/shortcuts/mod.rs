@@ -3,6 +3,7 @@
 //! A compile only uses what is ready. It notes what it lacked, and a background worker builds that.
 
 pub mod cuts;
+mod head_start;
 mod history;
 mod libraries;
 mod needs;
@@ -14,15 +15,18 @@ mod survey;
 pub use needs::{Build, Needs};
 
 use super::unit::{Emit, LibraryUse, Unit};
-use super::{Compiler, Run};
+use super::{Compiler, Run, Stage};
 use crate::cache::results::Toolchain;
 use crate::cache::{Kind, Store};
 use crate::codec::{Digest, digest};
-use crate::request::{Compile, Outcome, Product, Request, Reuse, Role, ServedBy, Source, Task};
+use crate::request::{
+    Aids, Compile, Outcome, Product, Request, Reuse, Role, ServedBy, Source, Task,
+};
 use bstr::ByteSlice;
+use head_start::HeadStart;
 use libraries::Libraries;
 use preamble::{Division, Mentions, Opening, Preamble};
-use shelf::{Shelf, Stock};
+use shelf::{Ready, Shelf, Stock};
 use std::time::{Duration, Instant};
 
 /// About what the pruned libraries save a compile.
@@ -33,6 +37,7 @@ const SHORT_TEXT: usize = 32 << 10;
 
 #[derive(Default)]
 pub struct Shortcuts {
+    pub head_start: HeadStart,
     preambles: Shelf<Preamble>,
     libraries: Shelf<Libraries>,
     has_installed_libraries: bool,
@@ -58,18 +63,13 @@ impl Sources<'_> {
         (may_reuse && is_affordable && self.request.is_repeatable()).then_some(compile)
     }
 
-    fn openings(
-        &self,
-        compiler: &Compiler,
-        compile: &Compile,
-        only: Option<usize>,
-    ) -> Vec<Opening> {
+    fn openings(&self, stage: &Stage, compile: &Compile, only: Option<usize>) -> Vec<Opening> {
         let text = &compile.source.text;
         let cuts = || match only {
             Some(offset) => cuts::all(text).filter(|cut| cut.offset == offset).collect(),
             None => cuts::sparse(text).collect(),
         };
-        preamble::openings(self.request, compile, &compiler.stage.include_folder(), cuts)
+        preamble::openings(self.request, compile, &stage.include_folder(), cuts)
     }
 
     fn libraries_key(&self) -> Digest {
@@ -96,8 +96,23 @@ impl Shortcuts {
         let fast = self.try_preambles(compiler, sources, only, &mut needs);
         // Only a plain compile's errors are known to be right.
         let fast = fast.filter(|outcome| outcome.failure.is_none());
-        let outcome = fast.unwrap_or_else(|| compiler.plain(sources.request));
+        let outcome = fast.unwrap_or_else(|| {
+            self.head_start.abandon();
+            compiler.plain(sources.request)
+        });
         (Outcome { refusals: std::mem::take(&mut needs.refusals), ..outcome }, needs)
+    }
+
+    /// Reads what the request will use. This needs no COMGR.
+    pub fn stock_up(&mut self, stage: &mut Stage, sources: &Sources) -> Option<()> {
+        let (compile, needs) = (sources.compile()?, &mut Needs::default());
+        stage.set_headers(&compile.source.headers).ok()?;
+        self.stock_libraries(stage, sources, needs);
+        let openings = sources.openings(stage, compile, None);
+        let mut longest_first = openings.iter().rev();
+        longest_first
+            .find_map(|opening| self.stock_preamble(sources, opening, &openings[0], needs))
+            .map(drop)
     }
 
     fn try_preambles(
@@ -107,34 +122,18 @@ impl Shortcuts {
         only: Option<usize>,
         needs: &mut Needs,
     ) -> Option<Outcome> {
-        let Sources { request, store, toolchain } = sources;
         let compile = sources.compile()?;
         compiler.prepare(compile).ok()?;
-        let has_libraries = self.stock_libraries(compiler, sources, needs).is_some();
-        let openings = sources.openings(compiler, compile, only);
+        let has_libraries = self.stock_libraries(&compiler.stage, sources, needs).is_some();
+        let openings = sources.openings(&compiler.stage, compile, only);
         for opening in openings.iter().rev() {
-            let mentions = store.get::<Mentions>(Kind::Note, &opening.key);
-            let Some(division) =
-                mentions.map(|mentions| Division::new(compile, opening, &mentions))
+            let Some((division, ready)) =
+                self.stock_preamble(sources, opening, &openings[0], needs)
             else {
-                needs.lack_preamble(opening, opening.key, &openings[0]);
                 continue;
             };
-            let ready = match self.preambles.take_stock(store, toolchain, &division.key) {
-                Stock::Ready(ready) => ready,
-                Stock::Refused(reason) => {
-                    let what =
-                        if opening.cut.offset > 0 { "an opening" } else { "the built-in header" };
-                    needs.refusals.push(format!("{what} is not precompiled, as {reason}"));
-                    continue;
-                }
-                Stock::Missing => {
-                    needs.lack_preamble(opening, division.key, &openings[0]);
-                    continue;
-                }
-            };
             let rest = division.rest(compiler, &ready.file.as_ref()?.path()).ok()?;
-            let (run, used_libraries) = self.run(compiler, rest, has_libraries)?;
+            let (run, aids) = self.run(compiler, rest, &ready, has_libraries)?;
             if let Some(run) = ready.value.complete(&ready.inputs, run, Emit::Product, compile) {
                 needs.use_preamble(opening);
                 let path = if opening.cut.offset > 0 {
@@ -142,9 +141,34 @@ impl Shortcuts {
                 } else {
                     ServedBy::PrecompiledHeader
                 };
-                let outcome = compiler.finish(&request.context, compile, run, path);
-                return Some(Outcome { used_pruned_libraries: used_libraries, ..outcome });
+                let outcome = compiler.finish(&sources.request.context, compile, run, path);
+                return Some(Outcome { aids, ..outcome });
             }
+        }
+        None
+    }
+
+    /// The preamble that fits `opening`, if one is ready.
+    fn stock_preamble<'a>(
+        &mut self,
+        sources: &'a Sources,
+        opening: &'a Opening,
+        empty: &Opening,
+        needs: &mut Needs,
+    ) -> Option<(Division<'a>, Ready<Preamble>)> {
+        let Some(mentions) = sources.store.get::<Mentions>(Kind::Note, &opening.key) else {
+            needs.lack_preamble(opening, opening.key, empty);
+            return None;
+        };
+        let division = Division::new(sources.compile()?, opening, &mentions);
+        match self.preambles.take_stock(sources.store, sources.toolchain, &division.key) {
+            Stock::Ready(ready) => return Some((division, ready)),
+            Stock::Refused(reason) => {
+                let what =
+                    if opening.cut.offset > 0 { "an opening" } else { "the built-in header" };
+                needs.refusals.push(format!("{what} is not precompiled, as {reason}"));
+            }
+            Stock::Missing => needs.lack_preamble(opening, division.key, empty),
         }
         None
     }
@@ -152,7 +176,7 @@ impl Shortcuts {
     /// Puts the pruned libraries on the stage, if they exist and suit the request.
     fn stock_libraries(
         &mut self,
-        compiler: &Compiler,
+        stage: &Stage,
         sources: &Sources,
         needs: &mut Needs,
     ) -> Option<()> {
@@ -160,7 +184,7 @@ impl Shortcuts {
         let key = sources.libraries_key();
         match self.libraries.take_stock(sources.store, sources.toolchain, &key) {
             Stock::Ready(_) if self.has_installed_libraries => {}
-            Stock::Ready(ready) => libraries::install(&ready.value, &compiler.stage)?,
+            Stock::Ready(ready) => libraries::install(&ready.value, stage)?,
             Stock::Refused(reason) => {
                 needs.refusals.push(format!("the device libraries are not pruned, as {reason}"));
                 return None;
@@ -175,25 +199,27 @@ impl Shortcuts {
         Some(())
     }
 
-    /// A successful run, and whether it used the pruned libraries.
-    fn run(&mut self, compiler: &Compiler, unit: Unit, has_libraries: bool) -> Option<(Run, bool)> {
+    /// A successful run of `unit`, which follows `header`.
+    fn run(
+        &mut self,
+        compiler: &Compiler,
+        unit: Unit,
+        header: &Ready<Preamble>,
+        has_libraries: bool,
+    ) -> Option<(Run, Aids)> {
         if has_libraries && self.library_debt.is_zero() && unit.text.len() < SHORT_TEXT {
-            let start = Instant::now();
-            let run = compiler
-                .run(&Unit { libraries: LibraryUse::Pruned, ..unit.clone() }, Emit::Product)
-                .ok()?;
+            let (start, pruned) =
+                (Instant::now(), Unit { libraries: LibraryUse::Pruned, ..unit.clone() });
+            let (run, head_start) = self.head_start.run(compiler, &pruned, header)?;
             if run.product.is_some() {
-                return Some((run, true));
+                return Some((run, Aids { pruned_libraries: true, head_start }));
             } else if !libraries::were_lacking(&run.log) {
                 return None;
             }
             self.library_debt = start.elapsed() + LIBRARY_GAIN;
         }
         self.library_debt = self.library_debt.saturating_sub(LIBRARY_GAIN);
-        compiler
-            .run(&unit, Emit::Product)
-            .ok()
-            .filter(|run| run.product.is_some())
-            .map(|run| (run, false))
+        let (run, head_start) = self.head_start.run(compiler, &unit, header)?;
+        run.product.is_some().then_some((run, Aids { pruned_libraries: false, head_start }))
     }
 }

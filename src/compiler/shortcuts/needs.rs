@@ -122,7 +122,7 @@ impl Build {
                 compiler.prune_libraries(compile).ok_or("they fail their check"),
             );
         };
-        let openings = sources.openings(compiler, compile, Some(cut_offset));
+        let openings = sources.openings(&compiler.stage, compile, Some(cut_offset));
         let _lock = store.lock(&openings[0].key, PATIENCE)?;
         let opening = openings.iter().find(|opening| opening.cut.offset == cut_offset)?;
         let mut mentions = store.get(Kind::Note, &opening.key).unwrap_or_default();

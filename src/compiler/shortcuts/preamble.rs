@@ -5,9 +5,7 @@
 use super::cuts::Cut;
 use crate::cache::Input;
 use crate::codec::{Digest, digest};
-use crate::compiler::unit::{
-    Emit, LibraryUse, OPENING_FILE, OPENING_NAME, Unit, for_frontend, rename,
-};
+use crate::compiler::unit::{Emit, LibraryUse, OPENING_FILE, STAND_IN_NAME, Unit, for_frontend};
 use crate::compiler::{Compiler, Run, log};
 use crate::error::Result;
 use crate::formats::{bitcode::Module, cxx};
@@ -30,6 +28,12 @@ pub struct Mentions {
     /// The short digests of all names in the text and its headers, sorted.
     pub names: Vec<u32>,
     pub uses_program_name: bool,
+}
+
+impl Mentions {
+    fn has(&self, name: &[u8]) -> bool {
+        self.names.binary_search(&short_digest(name)).is_ok()
+    }
 }
 
 /// What comes with a precompiled header.
@@ -102,6 +106,7 @@ pub struct Division<'a> {
     pub cut: &'a Cut,
     pub precompiled: Vec<&'a Flag>,
     rest: Vec<&'a Flag>,
+    can_ask_for_name: bool,
     /// The name of the one preamble that fits.
     pub key: Digest,
 }
@@ -111,9 +116,7 @@ impl<'a> Division<'a> {
         let mut macros = macros_by_name(compile);
         // Clang's own macros start with `__`, and a macro that is given twice draws a warning.
         let matters = |name: &[u8], flags: &[&Flag]| {
-            name.starts_with(b"__")
-                || flags.len() > 1
-                || mentions.names.binary_search(&short_digest(name)).is_ok()
+            name.starts_with(b"__") || flags.len() > 1 || mentions.has(name)
         };
         let mut pending: Vec<_> =
             macros.iter().filter(|(n, f)| matters(n, f)).map(|(name, _)| *name).collect();
@@ -141,7 +144,12 @@ impl<'a> Division<'a> {
         let name = mentions.uses_program_name.then_some(&compile.source.name);
         let key = digest(&(opening.key, mentions, &precompiled, name));
         let rest = flags().filter(|flag| sides(flag).1).collect();
-        Self { compile, cut: &opening.cut, precompiled, rest, key }
+        // Unlike `__FILE__`, these get their value only when the rest uses them.
+        let can_ask_for_name =
+            ["__builtin_FILE", "__builtin_FILE_NAME", "__builtin_source_location"]
+                .iter()
+                .any(|builtin| mentions.has(builtin.as_bytes()));
+        Self { compile, cut: &opening.cut, precompiled, rest, can_ask_for_name, key }
     }
 
     /// The opening alone, with `marker` at the cut.
@@ -149,9 +157,11 @@ impl<'a> Division<'a> {
         let text = self.cut.opening(&self.compile.source.text, marker);
         Unit {
             compile: self.compile,
+            name: &self.compile.source.name,
             text,
             flags: self.precompiled.clone(),
             is_opening: true,
+            follows_named_opening: false,
             extra: Vec::new(),
             libraries: LibraryUse::Whole,
         }
@@ -160,11 +170,14 @@ impl<'a> Division<'a> {
     /// The rest of the program, which follows the precompiled header in `file`.
     pub fn rest(&self, compiler: &Compiler, file: &str) -> Result<Unit<'a>> {
         compiler.stage.write(OPENING_FILE, &self.opening("").text)?;
-        let mut extra = for_frontend(&["-include-pch", file, "-fno-validate-pch"]);
-
-        extra.push(rename(&compiler.stage.path(OPENING_FILE), &self.compile.source.name));
+        let extra = for_frontend(&["-include-pch", file, "-fno-validate-pch"]);
         let whole = Unit::ending(self.compile, &self.cut.head(), self.cut.offset);
-        Ok(Unit { flags: self.rest.clone(), extra, ..whole })
+        Ok(Unit {
+            flags: self.rest.clone(),
+            extra,
+            follows_named_opening: self.can_ask_for_name,
+            ..whole
+        })
     }
 }
 
@@ -182,7 +195,7 @@ impl Preamble {
             |path: &[u8]| product.contains_str(path) || run.log.as_bytes().contains_str(path);
         let is_bitcode = emit == Emit::Product && compile.product == Product::Bitcode;
         let is_in_doubt = self.respelt_paths.iter().any(|path| shows(path))
-            || product.contains_str(OPENING_NAME)
+            || product.contains_str(STAND_IN_NAME)
             || run.log.contains("could not pop")
             // Clang leaves out a stack of includes that it has just printed.
             || !self.log.is_empty() && run.log.contains(log::INCLUDED_FROM)

@@ -5,7 +5,7 @@ use super::shelf::{MemoryFile, Stored};
 use super::survey::UNREPEATABLE;
 use crate::cache::{Access, Input, Observation};
 use crate::codec::{as_path, os_bytes};
-use crate::compiler::unit::{Emit, OPENING_FILE, Unit, rename};
+use crate::compiler::unit::{Emit, Unit};
 use crate::compiler::{Compiler, Run, log};
 use crate::formats::pch;
 use crate::request::{Compile, Source};
@@ -20,10 +20,8 @@ const DEFERRED_ERROR: &str = "void hiprtc_on_host();
 impl Compiler {
     pub(super) fn precompile(&self, division: &Division) -> Result<Stored<Preamble>, &'static str> {
         let compile = division.compile;
-        let mut unit = division.opening("");
-        unit.extra.push(rename(&self.stage.path(OPENING_FILE), &compile.source.name));
         let Run { product, log, inputs } =
-            self.run(&unit, Emit::PrecompiledHeader).unwrap_or_default();
+            self.run(&division.opening(""), Emit::PrecompiledHeader).unwrap_or_default();
         let mut header = product.ok_or("it does not compile alone")?;
         let mut inputs = inputs.ok_or(UNREPEATABLE)?;
         pch::tune(&mut header).or(Err("this compiler's format is not known"))?;

@@ -2,7 +2,7 @@
 
 use super::preamble::{Division, Mentions, Opening, short_digest};
 use crate::codec::as_path;
-use crate::compiler::unit::{Emit, OPENING_NAME};
+use crate::compiler::unit::{Emit, STAND_IN_NAME};
 use crate::compiler::{Compiler, Run};
 use crate::formats::cxx;
 use crate::request::Compile;
@@ -44,7 +44,7 @@ impl Compiler {
                 output.split(|byte| !cxx::is_word_byte(*byte)).chain(undefined.map(str::as_bytes)),
             );
             mentions.add(files.iter().flat_map(|file| cxx::identifiers(file)));
-            mentions.uses_program_name |= output.contains_str(OPENING_NAME);
+            mentions.uses_program_name |= output.contains_str(STAND_IN_NAME);
             if Division::new(compile, opening, mentions).precompiled != division.precompiled {
                 continue;
             }
@@ -70,6 +70,7 @@ impl Compiler {
 
     fn preprocess(&self, division: &Division, last_lines: &str) -> Run {
         let mut unit = division.opening(last_lines);
+        unit.name = STAND_IN_NAME.as_bytes();
         unit.flags.retain(|flag| !flag.words.iter().any(|word| word == "-w"));
         unit.extra = ["-Wundef", "-Wignored-pragmas", "-Wsystem-headers", "-Wno-error"]
             .map(BString::from)
