@@ -2,12 +2,12 @@
 
 use crate::support::clients::{self, CUPY_ELEMENTWISE};
 use crate::support::{Driver, Job, LinkJob, ROCM, Sandbox, fake_gpu, pasted_preamble};
-use crate::{Goal, Row, kernels};
+use crate::{Goal, Row, interfaces, kernels};
 use std::fs;
 
 pub type Case = fn() -> Vec<Row>;
 
-pub const ALL: [(&str, Case); 12] = [
+pub const ALL: [(&str, Case); 13] = [
     ("small", small_kernels),
     ("first", first_compiles),
     ("openings", shared_openings),
@@ -20,6 +20,7 @@ pub const ALL: [(&str, Case); 12] = [
     ("link", link),
     ("names", names),
     ("other", other_programs),
+    ("interfaces", interfaces::rows),
 ];
 
 const NONE: f64 = f64::NAN;
@@ -35,17 +36,17 @@ fn geometric_mean(times: impl ExactSizeIterator<Item = f64>) -> f64 {
     (times.map(f64::ln).sum::<f64>() / count).exp()
 }
 
-fn medians(rounds: usize, mut round: impl FnMut() -> (f64, f64)) -> (f64, f64) {
+pub fn medians(rounds: usize, mut round: impl FnMut() -> (f64, f64)) -> (f64, f64) {
     let (baseline, ours) = (0..rounds).map(|_| round()).unzip();
     (median(baseline), median(ours))
 }
 
-fn time(driver: &mut Driver, job: &Job) -> f64 {
+pub fn time(driver: &mut Driver, job: &Job) -> f64 {
     driver.compile(job).ok().milliseconds
 }
 
 /// With the loading of the library.
-fn time_in_new_process(mut driver: Driver, job: &Job) -> f64 {
+pub fn time_in_new_process(mut driver: Driver, job: &Job) -> f64 {
     driver.load_milliseconds + time(&mut driver, job)
 }
 
@@ -360,7 +361,7 @@ fn names() -> Vec<Row> {
 fn other_programs() -> Vec<Row> {
     let mut pair = Pair::new();
     let small = || kernels::small().remove(0);
-    let huge = kernels::after(&format!("// UNIQUE\n{}", pasted_preamble(17_000)), "x[1]");
+
     let programs = [
         ("Small kernel with -g", small().with(&["-g"]), 7),
         ("Small kernel with -O0", small().with(&["-O0"]), 7),
@@ -368,7 +369,7 @@ fn other_programs() -> Vec<Row> {
         ("Small kernel with a rare maths function", kernels::after("", "cyl_bessel_i1f(*x)"), 7),
         ("500 headers in memory", kernels::with_headers(500), 7),
         ("200 kernels in one program", kernels::many_kernels(200), 3),
-        ("5 MB of source", huge, 3),
+        ("5 MB of source", kernels::five_megabytes(), 3),
     ];
     let mut rows: Vec<_> = programs
         .map(|(name, job, rounds)| Row::new(name, pair.race(&job, rounds), Goal::Ratio(0.9)))

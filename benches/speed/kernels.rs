@@ -1,6 +1,6 @@
 //! The programs that are timed. Each has `UNIQUE` in it, which becomes a new number every time.
 
-use crate::support::{Job, corpus};
+use crate::support::{Job, corpus, pasted_preamble};
 
 const SMALL: [&str; 8] = [
     "saxpy",
@@ -28,6 +28,10 @@ pub fn after(opening: &str, value: &str) -> Job {
     Job::new(format!(
         "{opening}extern \"C\" __global__ void run(float* x) {{ x[threadIdx.x] = {value} + UNIQUE; }}\n"
     ))
+}
+
+pub fn five_megabytes() -> Job {
+    after(&format!("// UNIQUE\n{}", pasted_preamble(17_000)), "x[1]")
 }
 
 pub fn tuned() -> Job {

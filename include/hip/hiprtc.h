@@ -3,6 +3,16 @@
  * Every call may come from any thread. A NULL pointer or a stale handle gives an error.
  * SPDX-License-Identifier: MIT OR Apache-2.0
  */
+
+/* A HIP project gets ROCm's own header if there is one, as that shares types with HIP's others. */
+#if defined __HIP_PLATFORM_AMD__ && defined __has_include_next
+#pragma GCC system_header
+#if __has_include_next(<hip/hiprtc.h>)
+#include_next <hip/hiprtc.h>
+#define HIPRTC_RS_HIPRTC_H
+#endif
+#endif
+
 #ifndef HIPRTC_RS_HIPRTC_H
 #define HIPRTC_RS_HIPRTC_H
 

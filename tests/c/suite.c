@@ -2,6 +2,10 @@
  * where ours differs on purpose, which docs/differences.md lists. */
 #include "check.h"
 
+#ifdef __HIP_PLATFORM_AMD__
+_Static_assert(hipJitOptionOptimizationLevel == 7, "AMD's header is in use");
+#endif
+
 #define JIT(name) ((hiprtcJIT_option)HIPRTC_JIT_##name)
 #define INPUT(name) ((hiprtcJITInputType)HIPRTC_JIT_INPUT_##name)
 

@@ -21,7 +21,7 @@ fn declared(header: &str) -> BTreeSet<String> {
     let tokens: Vec<_> = hiprtc::internal::cxx::tokens(&text).map(|token| token.text).collect();
     tokens
         .windows(2)
-        .filter(|pair| pair[1] == b"(")
+        .filter(|pair| pair[0].starts_with(b"hiprtc") && pair[1] == b"(")
         .map(|pair| crate::support::text(pair[0]))
         .collect()
 }
@@ -57,19 +57,9 @@ fn the_headers_are_valid_c99_and_cxx() {
 fn the_same_c_binaries_pass_on_both_libraries() {
     let mut programs = vec![build_against_amd("suite.c", "suite", &[])];
     programs.extend(amd_headers().map(|folder| {
-        // The folder may be a system one, which `-I` would put after ours.
-        let header = folder.join("hip/hiprtc.h");
-        let flags = [
-            "-D__HIP_PLATFORM_AMD__",
-            "-DHIPRTC_RS_HIPRTC_H",
-            "-isystem",
-            folder.to_str().unwrap(),
-        ];
-        build_against_amd(
-            "suite.c",
-            "suite-amd",
-            &[&flags[..], &["-include", header.to_str().unwrap(), "-w"]].concat(),
-        )
+        // With this macro our header gives way to AMD's.
+        let flags = ["-D__HIP_PLATFORM_AMD__", "-isystem", folder.to_str().unwrap(), "-w"];
+        build_against_amd("suite.c", "suite-amd", &flags)
     }));
     let sandbox = Sandbox::new();
     for program in programs {

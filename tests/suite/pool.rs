@@ -46,8 +46,8 @@ fn a_worker_that_has_grown_large_is_replaced() {
     ours.compile(&Job::fresh()).ok();
     assert_eq!(sandbox.compilers(), first);
     ours.compile(&Job::fresh().header("large.h", " ".repeat(180 << 20))).ok();
-ours.compile(&Job::fresh()).ok();
-assert!(sandbox.compilers().iter().any(|compiler| !first.contains(compiler)));
+    ours.compile(&Job::fresh()).ok();
+    assert!(sandbox.compilers().iter().any(|compiler| !first.contains(compiler)));
 }
 
 #[test]

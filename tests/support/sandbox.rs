@@ -38,6 +38,11 @@ impl Sandbox {
         self.root.path().join(name)
     }
 
+    /// Workers inherit this in `AMD_COMGR_MARK`, which tells them from those of other tests.
+    pub fn mark(&self) -> &Path {
+        self.root.path()
+    }
+
     pub fn cache(&self) -> PathBuf {
         self.path(".cache/hiprtc")
     }
@@ -56,8 +61,7 @@ impl Sandbox {
             ["PATH", "ROCM_PATH", "ROCM_HOME", "HIPRTC_ROCM_PATH"].iter().any(|kept| name == kept)
         });
         command.env_clear().envs(kept).current_dir(self.path("work"));
-        // Workers inherit the mark, which tells them from those of other tests.
-        command.env("AMD_COMGR_MARK", self.root.path()).env("HOME", self.root.path());
+        command.env("AMD_COMGR_MARK", self.mark()).env("HOME", self.root.path());
         command.envs(self.has_own_tmpdir.then(|| ("TMPDIR", self.path("tmp"))));
         command
     }
@@ -95,7 +99,7 @@ impl Sandbox {
 
     /// The live processes of the workers that this sandbox's programs started.
     pub fn workers(&self) -> Vec<Process> {
-        let mark = format!("AMD_COMGR_MARK={}\0", self.root.path().display());
+        let mark = format!("AMD_COMGR_MARK={}\0", self.mark().display());
         let process = |entry: fs::DirEntry| {
             let read =
                 |file| fs::read(entry.path().join(file)).ok().map(|bytes| super::text(&bytes));
