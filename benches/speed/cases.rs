@@ -207,27 +207,25 @@ fn tuner() -> Vec<Row> {
 
 fn hashcat() -> Vec<Row> {
     let mut pair = Pair::new();
-    let mut race = |program: &str| {
-        let job = clients::hashcat(program);
-        let times = (time(&mut pair.amds, &job), time(&mut pair.ours, &job));
-        pair.sandbox.settle();
-        times
-    };
-    let first = race("m00000_a3-optimized");
-    race("m00100_a3-optimized");
-    race("m00900_a3-optimized");
-    let later =
-        ["m00010_a3-optimized", "m01000_a3-optimized", "m01400_a3-optimized"].map(&mut race);
+    let program = |mode: &str| clients::hashcat(&format!("m{mode}_a3-optimized"));
+    // A first line that is always new leaves no opening to reuse.
+    let first = program("00000");
+    let first = Job { source: [b"// UNIQUE\n", &first.source[..]].concat(), ..first };
+    let first = pair.race_cold(&first, 7);
+    let modes = "00000 00100 00900 00010 00020 00110 00120 01000 01100 02400 02610 05100";
+    let times: Vec<_> = modes.split(' ').map(|mode| pair.race_cold(&program(mode), 1)).collect();
     let later = (
-        geometric_mean(later.iter().map(|times| times.0)),
-        geometric_mean(later.iter().map(|times| times.1)),
+        geometric_mean(times[3..].iter().map(|times| times.0)),
+        geometric_mean(times[3..].iter().map(|times| times.1)),
     );
-    race("m00000_a3-pure");
-    race("m00100_a3-pure");
     vec![
         Row::new("hashcat program, first time", first, Goal::Ratio(1.05)),
         Row::new("hashcat program, after three others", later, Goal::Ratio(1.3)).charted(),
-        Row::new("  a larger one, of the pure kind", race("m01000_a3-pure"), Goal::Ratio(1.3)),
+        Row::new(
+            "  one that is mostly code generation",
+            pair.race_cold(&program("01400"), 1),
+            Goal::None,
+        ),
     ]
 }
 

@@ -6,12 +6,13 @@ use hiprtc::internal::{bitcode, code_object, pch, record};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let _ = hiprtc::inspect(data);
-    let _ = code_object::CodeObject::parse(data).map(|object| object.pointer_pairs());
+    let _ = code_object::CodeObject::parse(data)
+        .map(|object| object.pointers(|name| name.len() % 2 == 1));
     let _ = hiprtc::Linker::new().add("input", data);
     let _ = record::Record::parse(data);
     let _ = pch::tune(&mut data.to_vec());
     if let Ok(module) = bitcode::Module::parse(data) {
-        let _ = (module.symbols().count(), module.pointer_pairs(), module.has_source_offsets());
+        let _ = (module.symbols().count(), module.pointers(|_| true), module.has_source_offsets());
         assert!(module.last_body().is_none_or(|body| data.get(body).is_some()));
     }
 });

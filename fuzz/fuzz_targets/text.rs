@@ -12,10 +12,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         assert!(cut.opening(data, "").starts_with(&data[..cut.offset]) && !cut.head().is_empty());
     }
     let expressions = Vec::from_iter(names::NameExpression::new(data));
-    for definitions in expressions.iter().map(|expression| expression.definitions(1)) {
-        let lines = cxx::tokens(&definitions).filter(|token| token.kind == cxx::Kind::Newline);
-        assert_eq!(lines.count(), 4);
-    }
+    let definitions = names::definitions(&expressions);
+    let lines = cxx::tokens(&definitions).filter(|token| token.kind == cxx::Kind::Newline);
+    assert!([0, 6, 8].contains(&lines.count()));
     ir::prune(data, |name| name.len() % 2 == 0);
 
     let text = String::from_utf8_lossy(data);

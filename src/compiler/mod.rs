@@ -13,12 +13,12 @@ use crate::cache::Input;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::{bitcode::Module, code_object::CodeObject};
-use crate::request::names::VARIABLE_PREFIX;
+use crate::request::names::is_table;
 use crate::request::{Compile, Context, Outcome, Output, Product, Request, ServedBy, Target, Task};
 
 use crate::rocm::comgr::{Action, Comgr, Data, Kind};
 use bstr::ByteSlice;
-use std::collections::HashMap;
+
 use unit::{Emit, Unit};
 
 pub struct Compiler {
@@ -106,15 +106,11 @@ impl Compiler {
 
 fn lowered_names(compile: &Compile, code: &[u8]) -> Vec<Option<String>> {
     let count = compile.source.expressions.len();
-    let pairs = match compile.product {
-        Product::Code if count > 0 => CodeObject::parse(code).map(|code| code.pointer_pairs()),
-        Product::Bitcode if count > 0 => Module::parse(code).map(|module| module.pointer_pairs()),
-        _ => Ok(Vec::new()),
+    let table = match compile.product {
+        Product::Code if count > 0 => CodeObject::parse(code).map(|code| code.pointers(is_table)),
+        Product::Bitcode if count > 0 => Module::parse(code).map(|code| code.pointers(is_table)),
+        _ => Ok(None),
     };
-    let numbered = |(variable, symbol): (&[u8], &[u8])| {
-        let suffix = variable.split_once_str(VARIABLE_PREFIX)?.1.split_str(".").next()?;
-        Some((suffix.to_str().ok()?.parse().ok()?, symbol.to_str_lossy().into_owned()))
-    };
-    let mut symbols: HashMap<usize, _> = pairs.into_iter().flatten().filter_map(numbered).collect();
-    (1..=count).map(|number| symbols.remove(&number)).collect()
+    let table = table.ok().flatten().unwrap_or_default();
+    (0..count).map(|row| Some(table.get(&(2 * row + 1))?.to_str_lossy().into_owned())).collect()
 }

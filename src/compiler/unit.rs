@@ -6,7 +6,7 @@ use crate::codec::lasting_digest;
 use crate::error::Result;
 use crate::formats::cxx;
 use crate::request::options::Flag;
-use crate::request::{Compile, Product, Role, Source, Target};
+use crate::request::{Compile, Product, Role, Source, Target, names};
 use crate::rocm::comgr::{Action, Comgr, Data, Kind, Step};
 use bstr::{BString, ByteSlice};
 
@@ -69,10 +69,8 @@ impl<'a> Unit<'a> {
 
     /// The program from byte `start` on, after `head` and before its name expressions.
     pub fn ending(compile: &'a Compile, head: &[u8], start: usize) -> Self {
-        let mut text = [head, &compile.source.text[start..]].concat();
-        for (index, expression) in compile.source.expressions.iter().enumerate() {
-            text.extend(expression.definitions(index + 1));
-        }
+        let Source { text, expressions, .. } = &*compile.source;
+        let text = [head, &text[start..], &names::definitions(expressions)].concat();
         let flags = compile.options.flags.iter().collect();
         Self {
             compile,

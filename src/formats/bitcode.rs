@@ -4,6 +4,7 @@ use super::FormatError::{self, Damaged};
 use super::bitstream::{self, Contents, Record};
 use crate::request::Target;
 use bstr::ByteSlice;
+use std::collections::HashMap;
 use std::ops::Range;
 
 pub const MAGIC: &[u8] = b"BC\xc0\xde";
@@ -71,8 +72,8 @@ impl<'a> Module<'a> {
             .map(|global| Symbol { name: self.name(global), is_defined: is_defined(global) })
     }
 
-    /// Each variable that is a pair of pointers, with the symbol that its second one points to.
-    pub fn pointer_pairs(&self) -> Vec<(&'a [u8], &'a [u8])> {
+    /// The symbols that an array of pointers leads to, by index.
+    pub fn pointers(&self, is_array: fn(&[u8]) -> bool) -> Option<HashMap<usize, &'a [u8]>> {
         let constants = self.contents.enter(CONSTANTS_BLOCK).unwrap_or_default();
         // Values are numbered in this order.
         let globals: Vec<_> = self.globals().collect();
@@ -81,13 +82,13 @@ impl<'a> Module<'a> {
             let record = constants.get((id as usize).checked_sub(globals.len())?)?;
             (record.code == code).then_some(&record.operands)
         };
-        let pair = |variable: &Record| {
-            let initializer = variable.operands.get(4)?.checked_sub(1)?;
-            let &[_, pointer] = &constant(initializer, AGGREGATE)?[..] else { return None };
-            let pointer = constant(pointer, CAST).and_then(|cast| cast.get(2)).unwrap_or(&pointer);
-            Some((self.name(variable), self.name(globals.get(*pointer as usize)?)))
+        let array = globals.iter().find(|g| g.code == VARIABLE && is_array(self.name(g)))?;
+        let elements = constant(array.operands.get(4)?.checked_sub(1)?, AGGREGATE)?;
+        let pointer = |(index, pointer): (usize, &u64)| {
+            let pointer = constant(*pointer, CAST).and_then(|cast| cast.get(2)).unwrap_or(pointer);
+            Some((index, self.name(globals.get(*pointer as usize)?)))
         };
-        globals.iter().filter(|global| global.code == VARIABLE).filter_map(|v| pair(v)).collect()
+        Some(elements.iter().enumerate().filter_map(pointer).collect())
     }
 
     /// Whether it holds clang's raw source offsets, as inline assembly outside of ockl does.

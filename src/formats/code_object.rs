@@ -95,21 +95,25 @@ impl<'a> CodeObject<'a> {
         rmp_serde::from_slice(note.ok_or(Damaged)?.desc()).or(Err(Damaged))
     }
 
-    /// Each variable whose second word is a pointer, with the symbol that it points to.
-    pub fn pointer_pairs(&self) -> Vec<(&'a [u8], &'a [u8])> {
+    /// The symbols that an array of pointers leads to, by index.
+    pub fn pointers(&self, is_array: fn(&[u8]) -> bool) -> Option<HashMap<usize, &'a [u8]>> {
+        let symbols = || self.0.symbols().filter(|symbol| symbol.is_definition());
+        let array = symbols().find(|symbol| symbol.name_bytes().is_ok_and(is_array))?;
         // Of several symbols at one address, a global one comes last and so wins.
-        let symbols = self.0.symbols().filter(|symbol| symbol.is_definition());
+        let sized = symbols().filter(|symbol| symbol.size() > 0);
         let names: HashMap<u64, &[u8]> =
-            symbols.filter_map(|s| Some((s.address(), s.name_bytes().ok()?))).collect();
-        let pair = |(place, relocation): (u64, object::Relocation)| {
+            sized.filter_map(|s| Some((s.address(), s.name_bytes().ok()?))).collect();
+        let pointer = |(place, relocation): (u64, object::Relocation)| {
+            let offset =
+                place.checked_sub(array.address()).filter(|offset| *offset < array.size())?;
             let pointee = match relocation.target() {
                 RelocationTarget::Symbol(index) => {
                     self.0.dynamic_symbol_table()?.symbol_by_index(index).ok()?.name_bytes().ok()?
                 }
                 _ => names.get(&(relocation.addend() as u64))?,
             };
-            Some((*names.get(&place.checked_sub(8)?)?, pointee))
+            Some((offset as usize / 8, pointee))
         };
-        self.0.dynamic_relocations().into_iter().flatten().filter_map(pair).collect()
+        Some(self.0.dynamic_relocations()?.filter_map(pointer).collect())
     }
 }

@@ -6,11 +6,11 @@ use bstr::{BString, ByteSlice};
 use cpp_demangle::{DemangleOptions, Symbol};
 use serde::{Deserialize, Serialize};
 
-/// Each expression's address goes into a variable that has this name and a number from 1.
-/// The variables are part of the code object, so their name and shape are those that AMD's has.
-pub const VARIABLE_PREFIX: &str = "__amdgcn_name_expr_";
+/// AMD's library puts each expression's text and address into a variable with this name and a
+/// number from 1.
+const VARIABLE: &str = "__amdgcn_name_expr_";
 
-/// In the compiler's eyes each variable has a file of its own, with this name and the number.
+/// In the compiler's eyes each expression has a file of its own, with this name and the number.
 pub const FILE_PREFIX: &str = "<name expression ";
 
 /// An expression as the caller wrote it, less a leading `&`.
@@ -23,25 +23,6 @@ impl NameExpression {
             return Err(ErrorKind::InvalidInput.because("a name expression is empty"));
         }
         Ok(Self(text.strip_prefix(b"&").unwrap_or(text).into()))
-    }
-
-    /// The definitions that make the compiler emit this expression's address.
-    pub fn definitions(&self, number: usize) -> Vec<u8> {
-        let variable = format!("{VARIABLE_PREFIX}{number}");
-        let (tokens, is_address) = self.operand().unwrap_or(("/* unbalanced */".into(), false));
-        // Older clangs pick no overload of a kernel in the initialiser of a device variable.
-        let (prelude, address) = if is_address {
-            let picked = format!("{VARIABLE_PREFIX}picked_{number}");
-            let head = format!("static const auto {picked} = ");
-            ([head.as_bytes(), &tokens, b"; "].concat(), picked.into())
-        } else {
-            (Vec::new(), [b"&", &tokens[..]].concat())
-        };
-        let place = format!("\n#line 1 \"{FILE_PREFIX}{number}>\"\n");
-        let literal = cxx::string_literal(&self.0);
-        let head = format!("static __device__ const void* {variable}[] = {{{literal}, (void*)");
-        let tail = format!("}};\nstatic auto {VARIABLE_PREFIX}stub_{number} = {variable};\n");
-        [place.as_bytes(), &prelude, head.as_bytes(), &address, tail.as_bytes()].concat()
     }
 
     /// The tokens as one line, and whether they give an address rather than a name. `None` if
@@ -75,6 +56,52 @@ impl NameExpression {
                 .any(|s| line.starts_with_str(s));
         open.is_empty().then_some((line, is_address))
     }
+}
+
+/// The text that makes the compiler emit a table of each expression's text and address.
+///
+/// Clang would emit AMD's variables in a random order, and in quadratic time. So the first holds
+/// the whole table. The others are empty, and only give the code object AMD's layout.
+pub fn definitions(expressions: &[NameExpression]) -> Vec<u8> {
+    let (mut picks, mut rows, mut variables) = (Vec::new(), Vec::new(), String::new());
+    for (number, expression) in (1..).zip(expressions) {
+        let place = format!("\n#line 1 \"{FILE_PREFIX}{number}>\"\n");
+        let (tokens, is_address) = expression.operand().unwrap_or_default();
+        // Older clangs pick no overload of a kernel in the initialiser of a device variable.
+        let address = if is_address {
+            let picked = format!("{VARIABLE}picked_{number}");
+            let head = format!("{place}static const auto {picked} = ");
+            picks.extend([head.as_bytes(), &tokens, b";"].concat());
+            picked.into()
+        } else {
+            [b"&", &tokens[..]].concat()
+        };
+        let head = format!("{place}{}, (void*)(", cxx::string_literal(&expression.0));
+        rows.extend([head.as_bytes(), &address, b"),"].concat());
+
+        // A use by the host exports a static variable. In one block, it counts before emission.
+        let host_use = format!("static auto {VARIABLE}stub_{number} = {VARIABLE}{number};");
+        variables += &match number {
+            1 => format!("}};\n{host_use}\n"),
+            _ => format!(
+                "extern \"C++\" {{ __extension__ static __device__ __attribute__((used)) \
+                 char {VARIABLE}{number}[0]; {host_use} }}\n"
+            ),
+        };
+    }
+    let head =
+        format!("\n#line 1 \"{FILE_PREFIX}1>\"\nstatic __device__ const void* {VARIABLE}1[] = {{");
+    if expressions.is_empty() {
+        Vec::new()
+    } else {
+        [picks, head.into(), rows, variables.into()].concat()
+    }
+}
+
+/// Whether it is the symbol of the table that [`definitions`] makes.
+pub fn is_table(symbol: &[u8]) -> bool {
+    let number = symbol.split_once_str(VARIABLE).and_then(|(_, end)| end.split_str(".").next());
+    number == Some(b"1")
 }
 
 /// What stays of an expression without its spaces, its comments and a leading `&`.

@@ -39,8 +39,10 @@ fn links_match_amds_on_the_fake_device() {
     let variables = fake_gpu();
     let (mut ours, mut amds) = (sandbox.ours(&variables), sandbox.amds(&variables));
     ours.warm(&sandbox, &Job::new("__device__ int x = UNIQUE;").with(&["-fgpu-rdc"]));
-    let compile = |driver: &mut Driver, source, id: &str| {
-        driver.compile(&Job::new(source).with(&["-fgpu-rdc", &format!("-cuid={id}")])).ok().bitcode
+    let compile = |driver: &mut Driver, source: &str, id: &str| {
+        let job = Job::new(format!("{source} __device__ int {id}1, {id}2;"));
+        let job = job.expression(&format!("{id}1")).expression(&format!("{id}2"));
+        driver.compile(&job.with(&["-fgpu-rdc", &format!("-cuid={id}")])).ok().bitcode
     };
     let modules = |driver: &mut Driver| (compile(driver, HELPER, "a"), compile(driver, USER, "b"));
     let ((helper, user), (amds_helper, amds_user)) = (modules(&mut ours), modules(&mut amds));

@@ -46,6 +46,22 @@ fn expressions_resolve_in_code_and_in_bitcode() {
 }
 
 #[test]
+fn many_expressions_give_the_same_bytes_every_time() {
+    let sandbox = Sandbox::new();
+    let job =
+        Job::new("template <int Id> __global__ void k(int* x) { x[threadIdx.x] = Id + UNIQUE; }");
+    let job = (0..40).fold(job, |job, id| job.expression(&format!("k<{id}>")));
+    for job in [job.clone(), job.with(&["-fgpu-rdc"])] {
+        let mut ours = sandbox.ours(&[]);
+        ours.warm(&sandbox, &job);
+        let job = job.unique();
+        let compiled = ours.compile(&job).ok().by(hiprtc::ServedBy::PrecompiledHeader);
+        compiled.assert_same(&sandbox.plain().compile(&job));
+        assert_eq!(compiled.names[39], "_Z1kILi39EEvPi");
+    }
+}
+
+#[test]
 fn a_look_up_that_was_not_added_needs_one_exact_match() {
     let added =
         ["f<my_int>", "(void(*)(float*))over", "(void(*)(int*))over", "two<my_int, unsigned>"];

@@ -24,8 +24,8 @@ proptest! {
     #[test]
     fn no_expression_adds_a_line_or_a_statement(text in source()) {
         let count = |text: &[u8]| cxx::tokens(text).filter(|token| token.kind == cxx::Kind::Newline || token.text == b";").count();
-        let usual = ["k", "(void*)k"].map(|text| count(&names::NameExpression(text.into()).definitions(1)));
-        prop_assert!(usual.contains(&count(&names::NameExpression(text.into()).definitions(1))));
+        let usual = ["k", "(void*)k"].map(|text| count(&names::definitions(&[names::NameExpression(text.into())])));
+        prop_assert!(usual.contains(&count(&names::definitions(&[names::NameExpression(text.into())]))));
     }
 
     #[test]

@@ -28,12 +28,8 @@ pub struct Mentions {
     /// The short digests of all names in the text and its headers, sorted.
     pub names: Vec<u32>,
     pub uses_program_name: bool,
-}
-
-impl Mentions {
-    fn has(&self, name: &[u8]) -> bool {
-        self.names.binary_search(&short_digest(name)).is_ok()
-    }
+    /// Through a builtin that, unlike `__FILE__`, gets its value only when the rest uses it.
+    pub can_ask_for_name: bool,
 }
 
 /// What comes with a precompiled header.
@@ -116,7 +112,9 @@ impl<'a> Division<'a> {
         let mut macros = macros_by_name(compile);
         // Clang's own macros start with `__`, and a macro that is given twice draws a warning.
         let matters = |name: &[u8], flags: &[&Flag]| {
-            name.starts_with(b"__") || flags.len() > 1 || mentions.has(name)
+            name.starts_with(b"__")
+                || flags.len() > 1
+                || mentions.names.binary_search(&short_digest(name)).is_ok()
         };
         let mut pending: Vec<_> =
             macros.iter().filter(|(n, f)| matters(n, f)).map(|(name, _)| *name).collect();
@@ -144,11 +142,7 @@ impl<'a> Division<'a> {
         let name = mentions.uses_program_name.then_some(&compile.source.name);
         let key = digest(&(opening.key, mentions, &precompiled, name));
         let rest = flags().filter(|flag| sides(flag).1).collect();
-        // Unlike `__FILE__`, these get their value only when the rest uses them.
-        let can_ask_for_name =
-            ["__builtin_FILE", "__builtin_FILE_NAME", "__builtin_source_location"]
-                .iter()
-                .any(|builtin| mentions.has(builtin.as_bytes()));
+        let can_ask_for_name = mentions.can_ask_for_name;
         Self { compile, cut: &opening.cut, precompiled, rest, can_ask_for_name, key }
     }
 

@@ -45,6 +45,9 @@ impl Compiler {
             );
             mentions.add(files.iter().flat_map(|file| cxx::identifiers(file)));
             mentions.uses_program_name |= output.contains_str(STAND_IN_NAME);
+            mentions.can_ask_for_name |= ["__builtin_FILE", "__builtin_source_location"]
+                .iter()
+                .any(|builtin| output.contains_str(builtin));
             if Division::new(compile, opening, mentions).precompiled != division.precompiled {
                 continue;
             }
