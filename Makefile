@@ -19,8 +19,9 @@ $(BUILT)/hiprtc: Cargo.toml Cargo.lock build.rs $(shell find src -name '*.rs')
 demo: all
 	@scripts/with-rocm scripts/demo '$(BUILT)'
 
+# SKIP leaves out the tests whose names hold its words.
 test: all
-	$(CARGO) test --release --locked
+	$(CARGO) test --release --locked -- $(addprefix --skip=,$(SKIP))
 
 # Only ROCm 7.2 comes with rocFFT and the bundler, and only 6.3 runs beside the machine's Python.
 test-clients: all
