@@ -15,6 +15,8 @@ use std::time::Duration;
 /// Time for a compiler whose host has gone to finish what follows a reply.
 const GRACE: Duration = Duration::from_millis(500);
 const LONGEST_CHORES_SECONDS: u32 = 300;
+/// Low, but not so low that a program which keeps every core busy never gets its shortcuts.
+const CHORES_NICENESS: i32 = 5;
 
 /// Runs `hiprtc worker`, whose standard input is its socket. It needs a process with one thread.
 pub fn main(build_id: &str, host: Option<i32>) -> io::Result<()> {
@@ -34,7 +36,7 @@ pub fn main(build_id: &str, host: Option<i32>) -> io::Result<()> {
     let Some(compiler) = fork()? else {
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
         if host.is_none() {
-            let _ = process::setpriority_process(None, 19);
+            let _ = process::setpriority_process(None, CHORES_NICENESS);
             // SAFETY: it has no preconditions.
             unsafe { libc::alarm(LONGEST_CHORES_SECONDS) };
         }
