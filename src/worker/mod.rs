@@ -2,6 +2,7 @@
 //!
 //! The host's side is [`launch`]; the worker's is [`main`]. [`protocol`] lies between them.
 
+mod caching;
 pub mod launch;
 pub mod protocol;
 pub mod scratch;

@@ -1,20 +1,18 @@
 //! The process that compiles: one job after another, until it is idle or large.
 
+use super::caching::{Identity, identify, through_caches};
 use super::launch::Launch;
 use super::protocol::{self, Job, Reply, Way, within};
 use super::scratch::Scratch;
 use crate::cache::remote::Remote;
-use crate::cache::results::{self, Entry};
-use crate::cache::{Kind, Store, toolchain};
-use crate::codec::{Digest, as_path};
-use crate::compiler::observer::Unobserved;
+use crate::cache::{Store, toolchain};
+use crate::codec::as_path;
 use crate::compiler::shortcuts::{Build, Needs, Shortcuts, Sources};
 use crate::compiler::{Compiler, Stage};
 use crate::error::Error;
-use crate::request::{Miss, Outcome, Request, ServedBy};
-use crate::rocm::{Installation, comgr::Comgr};
+use crate::request::{Outcome, Request, ServedBy};
+use crate::rocm::comgr::Comgr;
 use bstr::BString;
-use std::cell::LazyCell;
 use std::fs::{self, File};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
@@ -30,11 +28,7 @@ const LARGE: u64 = 350 << 20;
 /// LLVM remembers each of its output files, and searches that list at every compile.
 const MOST_JOBS: usize = 1000;
 const MOST_PRINTED: u64 = 16 << 20;
-/// After this long, another process's compile of the same request is taken to hang.
-const RIVAL_PATIENCE: Duration = Duration::from_secs(15);
 const HOST_PATIENCE: Duration = Duration::from_secs(24 * 3600);
-
-type Identity = LazyCell<Option<Digest>, Box<dyn FnOnce() -> Option<Digest>>>;
 
 struct Server<'a> {
     socket: BorrowedFd<'a>,
@@ -184,45 +178,6 @@ impl Server<'_> {
     }
 }
 
-/// Finds the result, or compiles and stores it. A new entry comes back for the remote cache.
-fn through_caches(
-    job: &Job,
-    Sources { request, store, toolchain }: &Sources,
-    remote: &mut Remote,
-    compile: impl FnOnce() -> Outcome,
-) -> (Outcome, Option<Entry>) {
-    if !job.cache.keeps_results || !request.is_repeatable() {
-        let miss = if job.cache.keeps_results { Miss::NotRepeatable } else { Miss::CacheOff };
-        return (Outcome { miss: Some(miss), ..compile() }, None);
-    }
-    let key = request.key();
-    // One who had to wait does not take the lock over: a compile that is never stored, such as a
-    // failing one, would otherwise run in each process in turn.
-    let lock = store.lock(&key, Duration::ZERO);
-    if lock.is_none() {
-        store.lock(&key, RIVAL_PATIENCE);
-    }
-    let miss = match results::find(store, &key, toolchain) {
-        Ok(outcome) => return (outcome, None),
-        Err(miss) => miss,
-    };
-    let shared = job.cache.remote.as_ref().and_then(|url| remote.get(url, store, &key));
-    if let Some(entry) = shared.filter(|entry| entry.check(toolchain).is_ok()) {
-        store.put(Kind::Result, &key, &entry);
-        return (entry.into_outcome(ServedBy::RemoteCache), None);
-    }
-    let outcome = compile();
-    let has_cache = store.folder.is_ok() || job.cache.remote.is_some();
-    let entry = has_cache.then(|| Entry::of(&outcome, toolchain)).flatten();
-    entry.iter().for_each(|entry| store.put(Kind::Result, &key, entry));
-    let miss = match (has_cache, &outcome.inputs, outcome.failure) {
-        (false, ..) => Miss::CacheOff,
-        (true, None, None) => Miss::NotRepeatable,
-        _ => miss,
-    };
-    (Outcome { miss: Some(miss), ..outcome }, entry)
-}
-
 /// `None` if the worker should now end.
 fn reply(socket: BorrowedFd, outcome: Outcome, jobs: usize) -> Option<()> {
     let pages =
@@ -232,19 +187,6 @@ fn reply(socket: BorrowedFd, outcome: Outcome, jobs: usize) -> Option<()> {
     let sent =
         protocol::write(socket, &Reply::Done { outcome, is_retiring }, &within(HOST_PATIENCE));
     (sent.is_ok() && !is_retiring).then_some(())
-}
-
-/// A new toolchain's libraries are read while the first compile runs.
-fn identify(store: &Store, rocm: &Installation) -> Identity {
-    if let Some(known) = toolchain::remembered(store, rocm) {
-        return LazyCell::new(Box::new(move || Some(known)));
-    }
-    let (store, rocm, libraries) = (store.clone(), rocm.clone(), toolchain::libraries(rocm));
-    let measuring = thread::Builder::new().spawn(move || {
-        let _unobserved = Unobserved::begin();
-        toolchain::measure(&store, &rocm, &libraries)
-    });
-    LazyCell::new(Box::new(move || measuring.ok()?.join().ok()?))
 }
 
 /// What the compiler has written to its standard streams since the last call.
