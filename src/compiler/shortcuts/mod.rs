@@ -19,10 +19,7 @@ use super::{Compiler, Run, Stage};
 use crate::cache::results::Toolchain;
 use crate::cache::{Kind, Store};
 use crate::codec::{Digest, digest};
-use crate::request::{
-    Aids, Compile, Outcome, Product, Request, Reuse, Role, ServedBy, Source, Task,
-};
-use bstr::ByteSlice;
+use crate::request::{Aids, Compile, Outcome, Product, Request, Reuse, Role, ServedBy, Task};
 use head_start::HeadStart;
 use libraries::Libraries;
 use preamble::{Division, Mentions, Opening, Preamble};
@@ -58,30 +55,17 @@ impl Sources<'_> {
         let Task::Compile(compile) = &self.request.task else { return None };
         let options = &compile.options;
         let may_reuse = options.reuse > Reuse::Nothing && options.has(&Role::BuiltinHeader);
-        // Bitcode with inline assembly must be compiled again, which only a small program can afford.
-        let is_affordable = compile.product != Product::Bitcode || is_small(&compile.source);
-        (may_reuse && is_affordable && self.request.is_repeatable()).then_some(compile)
+        let is_code = compile.product != Product::Bitcode;
+        (may_reuse && is_code && self.request.is_repeatable()).then_some(compile)
     }
 
-    fn openings(&self, stage: &Stage, compile: &Compile, only: Option<usize>) -> Vec<Opening> {
-        let text = &compile.source.text;
-        let cuts = || match only {
-            Some(offset) => cuts::all(text).filter(|cut| cut.offset == offset).collect(),
-            None => cuts::sparse(text).collect(),
-        };
-        preamble::openings(self.request, compile, &stage.include_folder(), cuts)
+    fn openings(&self, _: &Stage, compile: &Compile, _: Option<usize>) -> Vec<Opening> {
+        preamble::openings(self.request, compile)
     }
 
     fn libraries_key(&self) -> Digest {
         digest(&("libraries", self.request.context.key()))
     }
-}
-
-/// A guess: it is short, and includes no more headers than it brings.
-fn is_small(source: &Source) -> bool {
-    let texts = || source.headers.values().chain([&source.text]);
-    let includes = || texts().map(|text| text.find_iter("#include").count()).sum::<usize>();
-    texts().map(|text| text.len()).sum::<usize>() < SHORT_TEXT && includes() <= source.headers.len()
 }
 
 impl Shortcuts {

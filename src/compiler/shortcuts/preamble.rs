@@ -10,7 +10,7 @@ use crate::compiler::{Compiler, Run, log};
 use crate::error::Result;
 use crate::formats::{bitcode::Module, cxx};
 use crate::request::options::Flag;
-use crate::request::{Compile, Product, Request, Reuse, Role};
+use crate::request::{Compile, Product, Request, Role};
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
@@ -46,44 +46,13 @@ pub fn short_digest(bytes: &[u8]) -> u32 {
     )
 }
 
-/// The openings that `compile` allows, starting with the empty one.
-pub fn openings(
-    request: &Request,
-    compile: &Compile,
-    include_folder: &[u8],
-    cuts: impl Fn() -> Vec<Cut>,
-) -> Vec<Opening> {
-    let (options, text) = (&compile.options, &compile.source.text);
-    let flags = |roles: &[Role]| -> Vec<_> {
-        options.flags.iter().filter(|f| roles.contains(&f.role)).collect()
-    };
-    let language = flags(&[Role::BuiltinHeader, Role::Familiar, Role::Unfamiliar]);
-    let is_bitcode = compile.product == Product::Bitcode;
-    let base = digest(&(request.surroundings(), &compile.target, is_bitcode, language));
-    let mut openings = vec![Opening { cut: Cut::default(), key: base }];
-    let has_absolute_header = compile.source.headers.keys().any(|name| name.starts_with(b"/"));
-    if options.reuse < Reuse::Opening || has_absolute_header {
-        return openings;
-    }
-
-    let includes = flags(&[Role::IncludeFolder, Role::ForcedInclude]);
-    let mut hasher =
-        blake3::Hasher::new_keyed(digest(&(base, includes, include_folder)).as_bytes());
-    // An opening that names a macro of the command line is another one for each value.
-    let mut macros = macros_by_name(compile);
-    let mut named = blake3::Hasher::new();
-    let mut done = 0;
-    for cut in cuts() {
-        let part = &text[std::mem::replace(&mut done, cut.offset)..cut.offset];
-        for flags in cxx::identifiers(part).filter_map(|name| macros.remove(name)) {
-            named.update(digest(&flags).as_bytes());
-        }
-        openings.push(Opening {
-            cut,
-            key: digest(&(hasher.update(part).finalize(), named.finalize())),
-        });
-    }
-    openings
+/// The empty opening alone: a precompiled header loses state that users' text can depend on.
+pub fn openings(request: &Request, compile: &Compile) -> Vec<Opening> {
+    let roles = [Role::BuiltinHeader, Role::Familiar, Role::Unfamiliar];
+    let language: Vec<_> =
+        compile.options.flags.iter().filter(|flag| roles.contains(&flag.role)).collect();
+    let key = digest(&(request.surroundings(), &compile.target, language));
+    vec![Opening { cut: Cut::default(), key }]
 }
 
 fn macros_by_name(compile: &Compile) -> HashMap<&[u8], Vec<&Flag>> {
