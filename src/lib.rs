@@ -26,31 +26,29 @@ mod compiler;
 mod error;
 mod formats;
 mod host;
-mod request;
-mod rocm;
+mod model;
 mod settings;
+mod toolchain;
 mod worker;
 
 pub use api::{Linker, Program, Report, inspect, supported_targets};
 pub use error::{Error, ErrorKind, Result};
 pub use formats::code_object::{Argument, Kernel, Metadata};
 pub use host::Canceller;
-pub use request::target::TargetError;
-pub use request::{Miss, ServedBy, Target};
+pub use model::target::TargetError;
+pub use model::{Miss, ServedBy, Target};
 
 /// For our own command line, tests and fuzz targets. Any of it can change.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::api::record;
     pub use crate::cache::{Store, remote};
     pub use crate::capi::{extensions, link, program};
     pub use crate::codec::{BUILD_ID, as_path};
     pub use crate::compiler::shortcuts::cuts;
     pub use crate::compiler::{Stage, log, observer};
-    pub use crate::formats::{bitcode, bundle, code_object, cxx, ir, pch};
-    pub use crate::host::context;
-    pub use crate::request::{Compile, Product, Request, Source, Task, limits, names, options};
-    pub use crate::rocm::{HipVersion, device};
-    pub use crate::settings::{Settings, TALLY_NAME, TALLY_VARIABLE};
+    pub use crate::model::{
+        Compile, HipVersion, Product, Request, Source, Task, cxx, limits, names, options,
+    };
     pub use crate::worker::{launch, main as worker_main, protocol};
+    pub use crate::{api::*, formats::*, host::*, settings::*, toolchain::*};
 }

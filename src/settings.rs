@@ -2,7 +2,7 @@
 
 use crate::codec::os_bytes;
 use crate::error::{ErrorKind, Result};
-use crate::rocm::HipVersion;
+use crate::model::HipVersion;
 use bstr::BString;
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};

@@ -3,8 +3,8 @@
 use crate::error::{ErrorKind, Result};
 use crate::formats::bitcode::{self, Module};
 use crate::formats::{FormatError, bundle};
-use crate::request::names::demangle;
-use crate::request::{LinkInput, Target, limits};
+use crate::model::names::demangle;
+use crate::model::{LinkInput, Target, limits};
 use bstr::ByteSlice;
 use object::read::archive::ArchiveFile;
 

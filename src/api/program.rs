@@ -4,11 +4,11 @@ use super::record::{self, Call};
 use super::{Report, invalid_option, word, words};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Canceller, context};
-use crate::request::{
+use crate::model::{
     Compile, NameExpression, Options, Output, Product, Source, Target, Task, limits, names,
 };
-use crate::rocm::device;
 use crate::settings::Settings;
+use crate::toolchain::device;
 use bstr::{BString, ByteSlice};
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};

@@ -6,7 +6,7 @@ use super::{Linker, Program, Report};
 use crate::codec::os_bytes;
 use crate::error::{ErrorKind, Result};
 use crate::host::{context, journal};
-use crate::request::{Context, Link, Source, Target};
+use crate::model::{Context, Link, Source, Target};
 use crate::settings::{Settings, variable};
 use bstr::BString;
 use serde::{Deserialize, Serialize};

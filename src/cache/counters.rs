@@ -2,7 +2,7 @@
 
 use super::Store;
 use crate::codec::{Digest, seal, unseal};
-use crate::request::Miss;
+use crate::model::Miss;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::os::unix::fs::FileExt;

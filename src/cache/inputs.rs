@@ -1,7 +1,7 @@
 //! What a compile saw on disk, and whether it would see the same now.
 
 use crate::codec::{Digest, as_path, digest, os_bytes};
-use crate::request::Miss;
+use crate::model::Miss;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;

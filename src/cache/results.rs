@@ -2,7 +2,7 @@
 
 use super::{Input, Kind, Store, check_inputs};
 use crate::codec::Digest;
-use crate::request::{Miss, Outcome, Output, ServedBy};
+use crate::model::{Miss, Outcome, Output, ServedBy};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 

@@ -1,7 +1,7 @@
 //! Cache folders. An entry is the file `ab/abcd….KIND`; it is checksummed and appears by rename.
 
 use crate::codec::{Digest, as_path, seal, unseal};
-use crate::request::Miss;
+use crate::model::Miss;
 use crate::settings::CacheSettings;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW};
 use serde::{Serialize, de::DeserializeOwned};

@@ -2,7 +2,8 @@
 
 use super::{Access, Input, Kind, Observation, Store};
 use crate::codec::{Digest, as_path, digest};
-use crate::rocm::{Installation, loaded};
+use crate::model::Installation;
+use crate::toolchain::loaded;
 use std::path::PathBuf;
 
 /// The identity that a worker worked out earlier, if no library was touched since.

@@ -4,7 +4,7 @@ use super::registry::{self, Handle, Object, lock};
 use super::status::Status::{self, *};
 use super::{array, guard, null, output, text};
 use crate::codec::as_path;
-use crate::request::limits;
+use crate::model::limits;
 use crate::{Error, ErrorKind, Linker};
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::{Arc, Mutex};

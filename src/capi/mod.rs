@@ -15,7 +15,7 @@ mod status;
 
 use crate::error::{Error, ErrorKind};
 use crate::host::{journal, pool};
-use crate::request::limits::Limit;
+use crate::model::limits::Limit;
 use crate::settings::Settings;
 use status::Status;
 use std::ffi::{c_char, c_int};
@@ -25,7 +25,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 #[unsafe(link_section = ".init_array")]
 static ON_LOAD: extern "C" fn() = {
     extern "C" fn on_load() {
-        crate::rocm::loaded::own_library();
+        crate::toolchain::loaded::own_library();
         registry::survive_forks();
     }
     on_load

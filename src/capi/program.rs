@@ -3,7 +3,7 @@
 use super::registry::{self, Handle, Object, lock};
 use super::status::Status::{self, *};
 use super::{array, copy_out, guard, output, reported, text};
-use crate::request::limits;
+use crate::model::limits;
 use crate::{Canceller, Program};
 use std::collections::HashSet;
 use std::ffi::{CString, c_char, c_int};

@@ -5,8 +5,8 @@ use super::unit::LibraryUse;
 use super::{Compiler, Run, log};
 use crate::error::{Error, ErrorKind, Result};
 
-use crate::request::{Link, Outcome, Output, ServedBy};
-use crate::rocm::comgr::{Action, Data, Kind};
+use crate::model::{Link, Outcome, Output, ServedBy};
+use crate::toolchain::comgr::{Action, Data, Kind};
 
 impl Compiler {
     pub(super) fn link(&self, link: &Link) -> Result<Outcome> {

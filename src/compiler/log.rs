@@ -3,9 +3,8 @@
 use super::Stage;
 use super::unit::{OPENING_FILE, program_path};
 use crate::codec::os_bytes;
-use crate::request::Compile;
-use crate::request::names::FILE_PREFIX;
-use crate::rocm::HipVersion;
+use crate::model::Compile;
+use crate::model::names::FILE_PREFIX;
 use bstr::ByteSlice;
 
 pub const INCLUDED_FROM: &str = "In file included from ";
@@ -58,29 +57,6 @@ fn generated_place(line: &str, compile: &Compile) -> Option<String> {
 /// Whether it is a line of source or of markers under a diagnostic.
 fn is_excerpt(line: &str) -> bool {
     line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|')
-}
-
-/// The log of a failure, with a line of advice where its cause is a known one.
-pub fn with_advice(log: String, version: HipVersion) -> String {
-    let has_error =
-        |words: &str| log.lines().any(|line| line.contains("error: ") && line.contains(words));
-    let missing_header = |line: &str| {
-        let name = line.split_once("fatal error: '")?.1.split_once("' file not found")?.0;
-        (!name.contains(['.', '/'])).then_some(())
-    };
-    let is_clash = log.contains("hiprtc_runtime.h:")
-        && ["/c++/", "/usr/include/"].iter().any(|folder| log.contains(folder))
-        && ["redefinition", "ambiguous", "conflicts", "redeclar"].into_iter().any(has_error);
-    let advice = if log.lines().any(|line| missing_header(line).is_some()) {
-        "note: no C++ library headers were found; install them (libstdc++-dev or libstdc++-devel), \
-         or name their folder with -I\n"
-    } else if is_clash && version.major < 7 {
-        "note: standard headers clash with ROCm 6's built-in header, which declares the same names; \
-         leave them out under __HIPCC_RTC__, or use ROCm 7\n"
-    } else {
-        ""
-    };
-    log + advice
 }
 
 /// The log of a compile whose first part ran apart from the rest.

@@ -1,5 +1,6 @@
 //! From a request to COMGR's actions. It runs in a worker, or in the host where none can start.
 
+pub mod advice;
 mod link;
 pub mod log;
 pub mod observer;
@@ -13,10 +14,10 @@ use crate::cache::Input;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::{bitcode::Module, code_object::CodeObject};
-use crate::request::names::is_table;
-use crate::request::{Compile, Context, Outcome, Output, Product, Request, ServedBy, Target, Task};
+use crate::model::names::is_table;
+use crate::model::{Compile, Context, Outcome, Output, Product, Request, ServedBy, Target, Task};
 
-use crate::rocm::comgr::{Action, Comgr, Data, Kind};
+use crate::toolchain::comgr::{Action, Comgr, Data, Kind};
 use bstr::ByteSlice;
 
 use unit::{Emit, Unit};
@@ -86,7 +87,7 @@ impl Compiler {
             }),
             None => {
                 let log =
-                    log::with_advice(log::readable(&run.log, compile), context.rocm.hip_version);
+                    advice::with_advice(log::readable(&run.log, compile), context.rocm.hip_version);
                 Err(Error::from_log(ErrorKind::Compilation, log))
             }
         };

@@ -2,7 +2,7 @@
 
 use crate::codec::{as_path, os_bytes};
 use crate::error::{Error, ErrorKind, Result};
-use crate::rocm::Installation;
+use crate::model::Installation;
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};

@@ -4,10 +4,10 @@ use super::observer::Recording;
 use super::{Compiler, Run, Stage, log};
 use crate::codec::lasting_digest;
 use crate::error::Result;
-use crate::formats::cxx;
-use crate::request::options::Flag;
-use crate::request::{Compile, Product, Role, Source, Target, names};
-use crate::rocm::comgr::{Action, Comgr, Data, Kind, Step};
+use crate::model::cxx;
+use crate::model::options::Flag;
+use crate::model::{Compile, Product, Role, Source, Target, names};
+use crate::toolchain::comgr::{Action, Comgr, Data, Kind, Step};
 use bstr::{BString, ByteSlice};
 
 /// Clang sees the program in this folder, which is on no disk. So no result holds a temporary path.

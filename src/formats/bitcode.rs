@@ -2,7 +2,7 @@
 
 use super::FormatError::{self, Damaged};
 use super::bitstream::{self, Contents, Record};
-use crate::request::Target;
+use crate::model::Target;
 use bstr::ByteSlice;
 use std::collections::HashMap;
 use std::ops::Range;

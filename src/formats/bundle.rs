@@ -1,7 +1,7 @@
 //! Clang's offload bundles: one file that holds code or bitcode for several targets.
 
 use super::FormatError::{self, Damaged};
-use crate::request::{Target, limits};
+use crate::model::{Target, limits};
 use bstr::ByteSlice;
 use std::borrow::Cow;
 use std::io::Read;

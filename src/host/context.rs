@@ -2,10 +2,10 @@
 
 use crate::codec::os_bytes;
 use crate::error::Result;
-use crate::request::Context;
-use crate::request::options::{Defaults, split_words};
-use crate::rocm;
+use crate::model::Context;
+use crate::model::options::{Defaults, split_words};
 use crate::settings::variable;
+use crate::toolchain;
 use bstr::{BString, ByteSlice};
 use std::env;
 
@@ -25,7 +25,7 @@ pub fn current() -> Result<Context> {
     };
     let variables = env::vars_os().map(|(name, value)| (os_bytes(name), value));
     Ok(Context {
-        rocm: rocm::locate()?,
+        rocm: toolchain::locate()?,
         environment: variables
             .filter(|(name, _)| is_read(name))
             .map(|(n, v)| (n, os_bytes(v)))

@@ -4,7 +4,7 @@ use super::Canceller;
 use super::per_process::PerProcess;
 use crate::cache::check_inputs;
 use crate::codec::Digest;
-use crate::request::{Outcome, ServedBy};
+use crate::model::{Outcome, ServedBy};
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 

@@ -3,8 +3,8 @@
 use crate::codec::as_path;
 use crate::compiler::{Compiler, Stage};
 use crate::error::{ErrorKind, Result};
-use crate::request::{Outcome, Request, ServedBy};
-use crate::rocm::{comgr::Comgr, loaded};
+use crate::model::{Outcome, Request, ServedBy};
+use crate::toolchain::{comgr::Comgr, loaded};
 use crate::worker::scratch::Scratch;
 use libloading::os::unix::Library;
 use std::fs::canonicalize;

@@ -1,7 +1,7 @@
 //! Telling what happened: the log line, the cache's counters and the tally of `hiprtc run`.
 
 use crate::cache::Store;
-use crate::request::{Miss, Outcome, Request, ServedBy, Task};
+use crate::model::{Miss, Outcome, Request, ServedBy, Task};
 use crate::settings::Settings;
 use std::fs::File;
 use std::io::Write;
@@ -25,11 +25,11 @@ pub fn note(request: &Request, settings: &Settings, outcome: &Outcome, time: Dur
         let early = if outcome.aids.head_start { ", head start" } else { "" };
         let failed = if outcome.failure.is_some() { ", failed" } else { "" };
         let miss = outcome.miss.map(|miss| format!(" (miss: {miss})")).unwrap_or_default();
-        let refusals: String =
-            outcome.refusals.iter().map(|refusal| format!("; {refusal}")).collect();
+        let remarks: String =
+            outcome.remarks.iter().map(|refusal| format!("; {refusal}")).collect();
         let milliseconds = time.as_secs_f64() * 1e3;
         say(&format!(
-            "{}: {}{libraries}{early}{failed}, {milliseconds:.1} ms{miss}{refusals}",
+            "{}: {}{libraries}{early}{failed}, {milliseconds:.1} ms{miss}{remarks}",
             request.title(),
             outcome.served_by
         ));

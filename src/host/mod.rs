@@ -3,13 +3,15 @@
 mod capacity;
 pub mod context;
 mod flights;
+mod help;
 mod in_process;
 pub mod journal;
 mod per_process;
 pub mod pool;
+mod split;
 
 use crate::cache::{Store, results, toolchain};
-use crate::request::{Miss, Outcome, Request};
+use crate::model::{Miss, Outcome, Request};
 use crate::settings::{Mode, Settings};
 use crate::worker::protocol::{Job, Way};
 use std::sync::Arc;
@@ -93,7 +95,20 @@ fn fast(request: &Arc<Request>, settings: &Settings, canceller: &Canceller) -> O
     outcome
 }
 
+/// Serves one request by one job of a worker, with no cache.
+type Run<'a> = &'a (dyn Fn(&Arc<Request>) -> Outcome + Sync);
+
 fn run(request: &Arc<Request>, way: Way, settings: &Settings, canceller: &Canceller) -> Outcome {
+    let job = |request: &Arc<Request>| run_job(request, way, settings, canceller);
+    help::compile(request, &|request| split::compile(request, &job))
+}
+
+fn run_job(
+    request: &Arc<Request>,
+    way: Way,
+    settings: &Settings,
+    canceller: &Canceller,
+) -> Outcome {
     let job = Job {
         request: request.clone(),
         way,

@@ -5,7 +5,7 @@ use super::{Canceller, GLANCE, capacity};
 use crate::codec::{Digest, as_path, digest};
 use crate::compiler::log::last_words;
 use crate::error::{Error, ErrorKind, Result};
-use crate::request::{Outcome, ServedBy};
+use crate::model::{Outcome, ServedBy};
 use crate::settings::Settings;
 use crate::worker::launch::{Launch, Worker};
 use crate::worker::protocol::{self, Broken, Job, Reply, Way};

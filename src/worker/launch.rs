@@ -2,9 +2,9 @@
 
 use super::protocol::{self, Reply, within};
 use crate::codec::{BUILD_ID, as_path, os_bytes};
-use crate::request::Context;
-use crate::rocm::loaded;
+use crate::model::Context;
 use crate::settings::{folders, variable};
+use crate::toolchain::loaded;
 use bstr::{BString, ByteSlice};
 use rustix::event::PollFlags;
 use serde::Serialize;

@@ -2,7 +2,7 @@
 
 use crate::codec::{digest, seal, unseal};
 use crate::compiler::shortcuts::Build;
-use crate::request::{Outcome, Request};
+use crate::model::{Outcome, Request};
 use crate::settings::CacheSettings;
 use bstr::BString;
 use rustix::event::{PollFd, PollFlags, poll};

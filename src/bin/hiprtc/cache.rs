@@ -1,8 +1,10 @@
 //! `hiprtc cache`.
 
 use crate::Result;
+use crate::doctor::{Check, check};
 use crate::output::Format;
 use bytesize::ByteSize;
+use hiprtc::internal::remote::{Remote, without_password};
 use hiprtc::internal::{Settings, Store};
 use serde_json::{Map, json};
 
@@ -53,4 +55,29 @@ pub fn main(command: &Command) -> Result {
     );
     text.extend(reasons().map(|(reason, count)| format!("  {reason}: {count}\n")));
     format.print(&report, &(text + &format!("time saved  {saved:.1} s\n")))
+}
+
+/// For `hiprtc doctor`.
+pub fn checks(settings: &Settings) -> Vec<Check> {
+    let usable = |folder: std::path::PathBuf| match tempfile::tempfile_in(&folder) {
+        Ok(_) => Ok(folder.display().to_string()),
+        Err(error) => Err(format!("cannot write to {}: {error}", folder.display())),
+    };
+    let folder = Store::open(&settings.cache).folder.and_then(usable).map_err(Into::into);
+    let mut checks =
+        vec![check("cache", folder, "make it yours alone (chmod 700), or set HIPRTC_CACHE_DIR")];
+    checks.extend(settings.cache.remote.iter().map(|url| {
+        let address = without_password(url);
+        let answer = if Remote::default().answers(url) {
+            Ok(address)
+        } else {
+            Err(format!("no answer from {address}").into())
+        };
+        check(
+            "remote cache",
+            answer,
+            "check the server and its password, or unset HIPRTC_REMOTE_CACHE",
+        )
+    }));
+    checks
 }

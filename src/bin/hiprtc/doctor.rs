@@ -3,20 +3,19 @@
 use crate::Result;
 use crate::output::{self, Format, without_label};
 use hiprtc::internal::launch::Launch;
-use hiprtc::internal::remote::{Remote, without_password};
-use hiprtc::internal::{HipVersion, Settings, Store, context, device};
+use hiprtc::internal::{HipVersion, Settings, context, device};
 use hiprtc::{Program, Target};
 use serde::Serialize;
 
 #[derive(Serialize)]
-struct Check {
+pub struct Check {
     name: &'static str,
     ok: bool,
     detail: String,
     fix: Option<&'static str>,
 }
 
-fn check(name: &'static str, result: Result<String>, fix: &'static str) -> Check {
+pub fn check(name: &'static str, result: Result<String>, fix: &'static str) -> Check {
     let (ok, detail) = (result.is_ok(), result.unwrap_or_else(|error| without_label(&error)));
     Check { name, ok, detail, fix: (!ok).then_some(fix) }
 }
@@ -24,7 +23,9 @@ fn check(name: &'static str, result: Result<String>, fix: &'static str) -> Check
 pub fn main(format: Format) -> Result {
     let mut checks = Vec::new();
     match Settings::from_environment() {
-        Ok(settings) => checks.extend(rocm_checks().into_iter().chain(cache_checks(&settings))),
+        Ok(settings) => {
+            checks.extend(rocm_checks().into_iter().chain(crate::cache::checks(&settings)))
+        }
         Err(error) => {
             checks.push(check("settings", Err(error.into()), "correct or unset that variable"))
         }
@@ -92,28 +93,4 @@ fn trial(device: Option<Target>) -> Result<String> {
     program.compile([format!("--offload-arch={target}")])?;
     let report = program.report().ok_or("the compile left no report")?;
     Ok(format!("{:.0} ms for {target}, by {}", output::milliseconds(report.time), report.served_by))
-}
-
-fn cache_checks(settings: &Settings) -> Vec<Check> {
-    let usable = |folder: std::path::PathBuf| match tempfile::tempfile_in(&folder) {
-        Ok(_) => Ok(folder.display().to_string()),
-        Err(error) => Err(format!("cannot write to {}: {error}", folder.display())),
-    };
-    let folder = Store::open(&settings.cache).folder.and_then(usable).map_err(Into::into);
-    let mut checks =
-        vec![check("cache", folder, "make it yours alone (chmod 700), or set HIPRTC_CACHE_DIR")];
-    checks.extend(settings.cache.remote.iter().map(|url| {
-        let address = without_password(url);
-        let answer = if Remote::default().answers(url) {
-            Ok(address)
-        } else {
-            Err(format!("no answer from {address}").into())
-        };
-        check(
-            "remote cache",
-            answer,
-            "check the server and its password, or unset HIPRTC_REMOTE_CACHE",
-        )
-    }));
-    checks
 }

@@ -10,6 +10,7 @@ mod output;
 mod parallel;
 mod replay;
 mod run;
+mod summary;
 mod targets;
 
 use clap::{CommandFactory, Parser, Subcommand};

@@ -1,6 +1,6 @@
 //! `hiprtc run`.
 
-use crate::{Result, alias};
+use crate::{Result, alias, summary};
 use hiprtc::internal::{TALLY_NAME, TALLY_VARIABLE};
 use std::ffi::OsString;
 use std::mem::ManuallyDrop;
@@ -12,6 +12,8 @@ use std::{env, fs, io};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    #[command(flatten)]
+    summary: summary::Arguments,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -37,7 +39,7 @@ pub fn library_folder() -> Option<PathBuf> {
     folders.into_iter().find(|folder| NAMES.iter().all(|name| folder.join(name).exists()))
 }
 
-pub fn main(Arguments { command }: &Arguments) -> Result {
+pub fn main(Arguments { summary, command }: &Arguments) -> Result {
     let folder = library_folder()
         .ok_or("libhiprtc.so is not installed with this command; use `make install`")?;
     let tally =
@@ -66,7 +68,7 @@ pub fn main(Arguments { command }: &Arguments) -> Result {
             return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into());
         }
     };
-    eprintln!("hiprtc: {}", summary(&io::read_to_string(&tally)?));
+    summary::report(summary, &tally)?;
     Ok(end_like(status))
 }
 
@@ -79,23 +81,6 @@ fn for_the_loader(path: &Path) -> io::Result<String> {
     match path.to_str().filter(|path| !path.contains([' ', ':', ';', '$'])) {
         Some(path) => Ok(path.into()),
         None => Ok(by_descriptor(&ManuallyDrop::new(fs::File::open(path)?))),
-    }
-}
-
-fn summary(tally: &str) -> String {
-    let compiles: Vec<_> = tally.lines().filter_map(|line| line.split_once(' ')).collect();
-    let hits = compiles.iter().filter(|(is_hit, _)| *is_hit == "true").count();
-    let seconds =
-        compiles.iter().filter_map(|(_, time)| time.parse::<f64>().ok()).sum::<f64>() / 1e6;
-    let counted =
-        |count: usize, what: &str| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
-    match compiles.len() {
-        0 => "the program never used the library to compile".into(),
-        count => format!(
-            "{}, {}, {seconds:.3} s spent",
-            counted(count, "compile"),
-            counted(hits, "cache hit")
-        ),
     }
 }
 

@@ -3,7 +3,7 @@
 //! This reads the text without preprocessing it, so it can be wrong. An opening that ends in the
 //! wrong place fails to compile, or fails its comparison with a plain compile.
 
-use crate::formats::cxx::{self, Kind, Token};
+use crate::model::cxx::{self, Kind, Token};
 use bstr::ByteSlice;
 
 /// An `#include` is taken to cost as much as this many bytes of text.

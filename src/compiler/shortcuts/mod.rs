@@ -19,7 +19,7 @@ use super::{Compiler, Run, Stage};
 use crate::cache::results::Toolchain;
 use crate::cache::{Kind, Store};
 use crate::codec::{Digest, digest};
-use crate::request::{Aids, Compile, Outcome, Product, Request, Reuse, Role, ServedBy, Task};
+use crate::model::{Aids, Compile, Outcome, Product, Request, Reuse, Role, ServedBy, Task};
 use head_start::HeadStart;
 use libraries::Libraries;
 use preamble::{Division, Mentions, Opening, Preamble};
@@ -84,7 +84,7 @@ impl Shortcuts {
             self.head_start.abandon();
             compiler.plain(sources.request)
         });
-        (Outcome { refusals: std::mem::take(&mut needs.refusals), ..outcome }, needs)
+        (Outcome { remarks: std::mem::take(&mut needs.remarks), ..outcome }, needs)
     }
 
     /// Reads what the request will use. This needs no COMGR.
@@ -150,7 +150,7 @@ impl Shortcuts {
             Stock::Refused(reason) => {
                 let what =
                     if opening.cut.offset > 0 { "an opening" } else { "the built-in header" };
-                needs.refusals.push(format!("{what} is not precompiled, as {reason}"));
+                needs.remarks.push(format!("{what} is not precompiled, as {reason}"));
             }
             Stock::Missing => needs.lack_preamble(opening, division.key, empty),
         }
@@ -170,7 +170,7 @@ impl Shortcuts {
             Stock::Ready(_) if self.has_installed_libraries => {}
             Stock::Ready(ready) => libraries::install(&ready.value, stage)?,
             Stock::Refused(reason) => {
-                needs.refusals.push(format!("the device libraries are not pruned, as {reason}"));
+                needs.remarks.push(format!("the device libraries are not pruned, as {reason}"));
                 return None;
             }
             Stock::Missing => {

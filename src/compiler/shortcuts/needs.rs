@@ -26,7 +26,7 @@ pub struct Needs {
     lacked: Vec<Lack>,
     weight_in_use: usize,
     /// Which shortcuts are switched off, and why.
-    pub refusals: Vec<String>,
+    pub remarks: Vec<String>,
 }
 
 struct Lack {

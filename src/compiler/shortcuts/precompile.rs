@@ -8,7 +8,7 @@ use crate::codec::{as_path, os_bytes};
 use crate::compiler::unit::{Emit, Unit};
 use crate::compiler::{Compiler, Run, log};
 use crate::formats::pch;
-use crate::request::{Compile, Source};
+use crate::model::{Compile, Source};
 use bstr::{BString, ByteSlice};
 use std::sync::Arc;
 

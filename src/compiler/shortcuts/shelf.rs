@@ -3,7 +3,7 @@
 use crate::cache::results::Toolchain;
 use crate::cache::{Input, Kind, Store, check_inputs};
 use crate::codec::Digest;
-use crate::request::Miss;
+use crate::model::Miss;
 use bstr::BString;
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};

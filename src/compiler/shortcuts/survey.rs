@@ -4,8 +4,8 @@ use super::preamble::{Division, Mentions, Opening, short_digest};
 use crate::codec::as_path;
 use crate::compiler::unit::{Emit, STAND_IN_NAME};
 use crate::compiler::{Compiler, Run};
-use crate::formats::cxx;
-use crate::request::Compile;
+use crate::model::Compile;
+use crate::model::cxx;
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeSet;
 

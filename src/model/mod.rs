@@ -1,5 +1,7 @@
 //! A compile is a function from a [`Request`] to an [`Outcome`]. Both are plain data.
 
+pub mod cxx;
+mod installation;
 pub mod limits;
 pub mod names;
 mod nvrtc;
@@ -7,13 +9,13 @@ pub mod options;
 pub mod outcome;
 pub mod target;
 
+pub use installation::{HipVersion, Installation};
 pub use names::NameExpression;
 pub use options::{Options, Reuse, Role};
 pub use outcome::{Aids, Miss, Outcome, Output, ServedBy};
 pub use target::Target;
 
 use crate::codec::{Digest, digest};
-use crate::rocm::Installation;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

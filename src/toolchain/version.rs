@@ -1,22 +1,10 @@
-//! HIP's version, which AMD's library has built in and passes to every compile.
+//! Where an installation states HIP's version.
 
-use serde::{Deserialize, Serialize};
+use crate::model::HipVersion;
+use std::fs;
 use std::path::Path;
-use std::str::FromStr;
-use std::{fmt, fs};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct HipVersion {
-    pub major: u32,
-    pub minor: u32,
-    pub patch: u32,
-}
 
 impl HipVersion {
-    pub const fn release(major: u32, minor: u32) -> Self {
-        Self { major, minor, patch: 0 }
-    }
-
     /// The version of the installation that `library` belongs to. Its file name comes last, as in
     /// AMD's own packages it ends in a ROCm build number instead of HIP's patch number.
     pub fn of(library: &Path) -> Option<Self> {
@@ -48,22 +36,5 @@ impl HipVersion {
 
     fn from_pytorch(text: &str) -> Option<Self> {
         text.lines().find(|line| line.starts_with("hip"))?.split(['\'', '"']).nth(1)?.parse().ok()
-    }
-}
-
-impl FromStr for HipVersion {
-    type Err = std::num::ParseIntError;
-
-    /// Numbers that are left out are zero.
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let mut numbers = text.split('-').next().unwrap_or(text).split('.').map(str::parse);
-        let mut next = || numbers.next().unwrap_or(Ok(0));
-        Ok(Self { major: next()?, minor: next()?, patch: next()? })
-    }
-}
-
-impl fmt::Display for HipVersion {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}.{}.{}", self.major, self.minor, self.patch)
     }
 }

@@ -1,8 +1,9 @@
 //! The search for ROCm. It tries fixed file names and loads nothing, so it runs for each compile.
 
-use super::{HipVersion, Installation, header, loaded};
+use super::{header, loaded};
 use crate::codec::{as_path, os_bytes};
 use crate::error::{ErrorKind, Result};
+use crate::model::{HipVersion, Installation};
 use crate::settings::{self, folders, variable};
 use bstr::ByteSlice;
 use std::fs;

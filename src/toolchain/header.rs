@@ -1,8 +1,8 @@
 //! The text that AMD's library includes before every program.
 
-use super::Installation;
 use crate::codec::as_path;
 use crate::error::{ErrorKind, Result};
+use crate::model::Installation;
 use object::{Object, ObjectSection, ReadCache};
 use std::fs::File;
 use std::path::Path;

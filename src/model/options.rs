@@ -1,9 +1,9 @@
 //! The caller's options, joined with AMD's defaults and sorted by what they mean for reuse.
 
-use super::nvrtc::Nvrtc;
+use super::nvrtc::{self, Nvrtc};
 use super::target::{Target, TargetError};
-use crate::formats::cxx;
-use crate::rocm::HipVersion;
+use crate::model::HipVersion;
+use crate::model::cxx;
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
@@ -64,6 +64,8 @@ pub struct Parsed {
 pub enum OptionError {
     #[error("the option '{0}' needs a value after it")]
     MissingValue(BString),
+    #[error("the option '{0}' {1}")]
+    Refused(BString, &'static str),
     #[error("the option '{0}' takes true or false")]
     NotBoolean(BString),
     #[error(transparent)]
@@ -75,7 +77,7 @@ const SEPARATE: &str = "-D -U -I -include -imacros -include-pch -isystem -iquote
     -isysroot -iprefix -iwithprefix -cxx-isystem -ivfsoverlay --sysroot --config -mllvm -Xclang \
     -Xpreprocessor -Xarch_device -Xarch_host -Xlinker -Xoffload-linker -Xassembler -target -x -o \
     -u -MF -MT -MQ -MJ --param --std --define-macro --undefine-macro --include --include-directory \
-    -arch --gpu-architecture --offload-arch --include-path --pre-include";
+    -arch --gpu-architecture --offload-arch";
 
 /// These and the lists below hold prefixes.
 const FAMILIAR: &str = "-O -std= --std --hip-version= -nogpuinc -W -w -g -pedantic -fgpu-rdc \
@@ -166,7 +168,9 @@ impl Parser {
         let is_dropped = |word: &BString| word.is_empty() || word == "-hip-pch";
         let mut words = words.iter().filter(|word| !is_dropped(word) && *word != NO_BUILTIN_HEADER);
         while let Some(word) = words.next() {
-            let is_separate = SEPARATE.split_ascii_whitespace().any(|name| word == name);
+            let mut separate =
+                [SEPARATE, nvrtc::SEPARATE].into_iter().flat_map(str::split_ascii_whitespace);
+            let is_separate = separate.any(|name| word == name);
             let missing = || OptionError::MissingValue(word.clone());
             let next = is_separate.then(|| words.next().ok_or_else(missing)).transpose()?;
             let (name, value) = match (next, word.split_once_str("=")) {
@@ -177,10 +181,9 @@ impl Parser {
                 (b"--offload-arch" | b"--gpu-architecture" | b"-arch", Some(ids)) => {
                     self.add_targets(ids)?;
                 }
-                (b"--include-path", Some(folder)) => self.add(vec!["-I".into(), folder.into()]),
-                (b"--pre-include", Some(file)) => self.add(vec!["-include".into(), file.into()]),
-                (b"--disable-warnings", None) => self.add(vec!["-w".into()]),
-                _ if self.nvrtc.accept(name, value)? => {}
+                _ if let Some(flags) = self.nvrtc.translate(name, value)? => {
+                    flags.into_iter().for_each(|words| self.add(words));
+                }
                 _ => self.add([Some(word), next].into_iter().flatten().cloned().collect()),
             }
         }

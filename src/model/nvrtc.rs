@@ -1,6 +1,10 @@
 //! NVRTC's floating-point and linking switches, in clang's terms.
 
 use super::options::OptionError;
+use bstr::BString;
+
+/// Those whose value may be the next word.
+pub const SEPARATE: &str = "--include-path --pre-include";
 
 #[derive(Default)]
 pub struct Nvrtc {
@@ -13,8 +17,22 @@ pub struct Nvrtc {
 }
 
 impl Nvrtc {
+    /// Clang's flags that go in the option's place, if it is one of NVRTC's.
+    pub fn translate(
+        &mut self,
+        name: &[u8],
+        value: Option<&[u8]>,
+    ) -> Result<Option<Vec<Vec<BString>>>, OptionError> {
+        Ok(match (name, value) {
+            (b"--include-path", Some(folder)) => Some(vec![vec!["-I".into(), folder.into()]]),
+            (b"--pre-include", Some(file)) => Some(vec![vec!["-include".into(), file.into()]]),
+            (b"--disable-warnings", None) => Some(vec![vec!["-w".into()]]),
+            _ => self.accept(name, value)?.then(Vec::new),
+        })
+    }
+
     /// Takes the option if it is one of NVRTC's switches.
-    pub fn accept(&mut self, name: &[u8], value: Option<&[u8]>) -> Result<bool, OptionError> {
+    fn accept(&mut self, name: &[u8], value: Option<&[u8]>) -> Result<bool, OptionError> {
         let switch = match name {
             b"--use_fast_math" if value.is_none() => {
                 self.fast_math = true;

@@ -1,8 +1,9 @@
 //! The GPU that the calling thread uses, according to the HIP runtime.
 
-use super::{Installation, loaded};
+use super::loaded;
 use crate::codec::as_path;
-use crate::request::Target;
+use crate::model::Installation;
+use crate::model::Target;
 use libloading::Library;
 use std::ffi::{CStr, c_int};
 

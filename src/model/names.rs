@@ -1,7 +1,7 @@
 //! Name expressions: the C++ text by which a caller asks for the symbol of a kernel or variable.
 
 use crate::error::{ErrorKind, Result};
-use crate::formats::cxx::{self, Kind};
+use crate::model::cxx::{self, Kind};
 use bstr::{BString, ByteSlice};
 use cpp_demangle::{DemangleOptions, Symbol};
 use serde::{Deserialize, Serialize};

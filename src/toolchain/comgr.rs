@@ -1,7 +1,7 @@
 //! The binding to COMGR. The differences between its versions end here.
 
 use crate::error::{ErrorKind, Result};
-use crate::request::Target;
+use crate::model::Target;
 use bstr::BString;
 use libloading::Library;
 use std::ffi::{CStr, CString, c_char, c_int};

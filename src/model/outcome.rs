@@ -22,8 +22,8 @@ pub struct Outcome {
     pub failure: Option<ErrorKind>,
     pub served_by: ServedBy,
     pub aids: Aids,
-    /// The shortcuts that failed their check, each with the reason.
-    pub refusals: Vec<String>,
+    /// For `HIPRTC_LOG`: each fast path that declined, with its reason, and other remarks.
+    pub remarks: Vec<String>,
     /// Why the cache did not serve it.
     pub miss: Option<Miss>,
     /// What the compile saw on disk, or `None` if the result may depend on more than that.
@@ -90,7 +90,7 @@ impl Outcome {
             failure,
             served_by,
             aids: Aids::default(),
-            refusals: Vec::new(),
+            remarks: Vec::new(),
             miss: None,
             inputs: None,
             printed: BString::default(),

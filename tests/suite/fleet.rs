@@ -1,0 +1,1 @@
+//! Machines that share results through Redis.

@@ -1,0 +1,1 @@
+//! Programs that fail for want of a header or a name.
