@@ -1,21 +1,27 @@
 //! The files that `HIPRTC_RECORD_DIR` collects and `hiprtc replay` reads.
 //!
 //! Users keep these, so every later release must read each format. A file is one MessagePack map.
+//! Format 2 names a file by the time of its call, and keeps long headers in `headers/`, once each.
 
 use super::{Linker, Program, Report};
-use crate::codec::os_bytes;
-use crate::error::{ErrorKind, Result};
+use crate::codec::{Digest, os_bytes};
+use crate::error::{Error, ErrorKind, Result};
 use crate::host::{context, journal};
 use crate::model::{Context, Link, Source, Target};
 use crate::settings::{Settings, variable};
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::{fs, io};
+use std::fmt::Display;
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 pub const EXTENSION: &str = "hiprtc";
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
+/// A header of this many bytes gets a file of its own.
+const LONG_HEADER: usize = 1024;
 
 /// The variables that are recorded. Those that say where ROCm lies belong to the machine.
 pub const VARIABLES: [&str; 7] = [
@@ -28,13 +34,17 @@ pub const VARIABLES: [&str; 7] = [
     "SOURCE_DATE_EPOCH",
 ];
 
+/// One call of a program, with all that it passed.
 #[derive(Serialize, Deserialize)]
 pub struct Record {
     format: u32,
     pub working_folder: Option<BString>,
     pub variables: BTreeMap<String, BString>,
-    targets: Vec<String>,
-    call: Call,
+    pub targets: Vec<String>,
+    pub call: Call,
+    /// The headers that a file leaves out of its `call`, with the BLAKE3 digest of each one's text.
+    #[serde(default)]
+    stored_headers: BTreeMap<BString, String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,32 +91,81 @@ pub(super) fn keep(
         variables: VARIABLES.into_iter().filter_map(value).collect(),
         targets: targets.iter().map(Target::to_string).collect(),
         call: call(),
+        stored_headers: BTreeMap::new(),
     };
     if let Err(error) = record.write(folder) {
         journal::say(&format!("cannot record to {}: {error}", folder.display()));
     }
 }
 
+/// A folder's recordings, in the order of their calls. Format 1 has no order.
+pub fn files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files: Vec<_> = fs::read_dir(folder)?.flatten().map(|entry| entry.path()).collect();
+    files.retain(|file| file.extension().is_some_and(|extension| extension == EXTENSION));
+    files.sort();
+    Ok(files)
+}
+
+fn header_path(recording: &Path, digest: &Digest) -> PathBuf {
+    recording.with_file_name("headers").join(digest.to_string())
+}
+
+/// The file appears whole or not at all.
+fn publish(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().expect("a file lies in a folder");
+    fs::create_dir_all(folder)?;
+    let mut partial =
+        tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+    partial.write_all(bytes)?;
+    Ok(partial.persist(path).map(drop)?)
+}
+
 impl Record {
-    fn write(&self, folder: &Path) -> io::Result<()> {
-        let bytes = rmp_serde::to_vec_named(self).map_err(io::Error::other)?;
-        let path = folder.join(&blake3::hash(&bytes).to_hex()[..24]).with_extension(EXTENSION);
-        let partial =
-            path.with_extension(format!("partial-{}", rustix::thread::gettid().as_raw_nonzero()));
-        fs::create_dir_all(folder)?;
-        fs::write(&partial, bytes)
-            .and_then(|()| fs::rename(&partial, path))
-            .inspect_err(|_| drop(fs::remove_file(&partial)))
+    fn write(mut self, folder: &Path) -> io::Result<()> {
+        let time = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        let thread = rustix::thread::gettid().as_raw_nonzero();
+        let path = folder.join(format!("{time:020}-{thread}.{EXTENSION}"));
+        if let Call::Compile { headers, .. } = &mut self.call {
+            for (name, text) in headers.extract_if(.., |_, text| text.len() >= LONG_HEADER) {
+                let digest = blake3::hash(&text);
+                let stored = header_path(&path, &digest);
+                if !stored.exists() {
+                    publish(&stored, &text)?;
+                }
+                self.stored_headers.insert(name, digest.to_string());
+            }
+        }
+        publish(&path, &rmp_serde::to_vec_named(&self).map_err(io::Error::other)?)
     }
 
+    /// Reads a recording of any format, with all of its headers.
+    pub fn read(file: &Path) -> Result<Self> {
+        let invalid = |why: String| ErrorKind::InvalidInput.because(why);
+        let mut record = Self::parse(&fs::read(file).map_err(|error| invalid(error.to_string()))?)?;
+        let Call::Compile { headers, .. } = &mut record.call else { return Ok(record) };
+        for (name, digest) in std::mem::take(&mut record.stored_headers) {
+            let digest = Digest::from_hex(digest).map_err(|_| damaged())?;
+            let path = header_path(file, &digest);
+            let lost = |why: &dyn Display| {
+                invalid(format!("the header '{name}' should be in {}: {why}", path.display()))
+            };
+            let text = fs::read(&path).map_err(|error| lost(&error))?;
+            if blake3::hash(&text) != digest {
+                return Err(lost(&"that file has changed"));
+            }
+            headers.insert(name, text.into());
+        }
+        Ok(record)
+    }
+
+    /// A file's own bytes, which lack its long headers. [`Record::read`] gives the whole call.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         #[derive(Deserialize)]
         struct Head {
             format: u32,
         }
-        let damaged = |_| ErrorKind::InvalidInput.because("the file is not a whole recording");
-        match rmp_serde::from_slice::<Head>(bytes).map_err(damaged)?.format {
-            FORMAT => rmp_serde::from_slice(bytes).map_err(damaged),
+        match rmp_serde::from_slice::<Head>(bytes).map_err(|_| damaged())?.format {
+            1..=FORMAT => rmp_serde::from_slice(bytes).map_err(|_| damaged()),
             format => {
                 Err(ErrorKind::InvalidInput
                     .because(format!("format {format} needs a newer hiprtc")))
@@ -145,4 +204,8 @@ impl Record {
             }
         }
     }
+}
+
+fn damaged() -> Error {
+    ErrorKind::InvalidInput.because("the file is not a whole recording")
 }

@@ -4,11 +4,11 @@ use crate::output::{self, Format};
 use crate::{Result, parallel};
 use hiprtc::Target;
 use hiprtc::internal::as_path;
-use hiprtc::internal::record::{EXTENSION, Record, VARIABLES};
+use hiprtc::internal::record::{self, Record, VARIABLES};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,11 +23,7 @@ pub struct Arguments {
 
 pub fn main(arguments: &Arguments) -> Result {
     let folder = std::path::absolute(&arguments.folder)?;
-    let entries =
-        fs::read_dir(&folder).map_err(|error| format!("{}: {error}", folder.display()))?;
-    let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-    files.retain(|file| file.extension().is_some_and(|extension| extension == EXTENSION));
-    files.sort();
+    let files = record::files(&folder).map_err(|error| format!("{}: {error}", folder.display()))?;
     if files.is_empty() {
         return Err(format!(
             "{} has no recordings; make some with HIPRTC_RECORD_DIR",
@@ -38,7 +34,7 @@ pub fn main(arguments: &Arguments) -> Result {
     // The folder and the variables are the whole process's, so calls that share them run together.
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for file in files {
-        match read(&file) {
+        match Record::read(&file) {
             Ok(record) if record.is_link() && !arguments.targets.is_empty() => {}
             record => groups
                 .entry(record.ok().map(|r| (r.working_folder, r.variables)))
@@ -78,12 +74,8 @@ pub fn main(arguments: &Arguments) -> Result {
     Ok(output::status(failed == 0))
 }
 
-fn read(file: &Path) -> Result<Record> {
-    Ok(Record::parse(&fs::read(file)?)?)
-}
-
 fn replay(file: &Path, targets: &[Target]) -> Result<Value> {
-    let record = read(file)?;
+    let record = Record::read(file)?;
     let report = record.replay(targets)?;
     Ok(json!({
         "file": file.to_string_lossy(),
