@@ -1,10 +1,9 @@
 //! Telling what happened: the log line, the cache's counters and the tally of `hiprtc run`.
 
+use super::tally::Entry;
 use crate::cache::Store;
 use crate::model::{Miss, Outcome, Request, ServedBy, Task};
 use crate::settings::Settings;
-use std::fs::File;
-use std::io::Write;
 use std::time::Duration;
 
 /// One write, without std's lock, which a fork can leave held.
@@ -20,26 +19,22 @@ pub fn note(request: &Request, settings: &Settings, outcome: &Outcome, time: Dur
     if let Task::ListTargets = request.task {
         return;
     }
+    if let Some(path) = &settings.tally {
+        // A tally that cannot be written must not fail the compile.
+        let _ = Entry::ending_now(request, outcome, time).append_to(path);
+    }
     if settings.log {
-        let libraries = if outcome.aids.pruned_libraries { " and pruned libraries" } else { "" };
-        let early = if outcome.aids.head_start { ", head start" } else { "" };
-        let failed = if outcome.failure.is_some() { ", failed" } else { "" };
-        let miss = outcome.miss.map(|miss| format!(" (miss: {miss})")).unwrap_or_default();
-        let remarks: String =
-            outcome.remarks.iter().map(|refusal| format!("; {refusal}")).collect();
-        let milliseconds = time.as_secs_f64() * 1e3;
-        say(&format!(
-            "{}: {}{libraries}{early}{failed}, {milliseconds:.1} ms{miss}{remarks}",
-            request.title(),
-            outcome.served_by
-        ));
+        say(&log_line(request, outcome, time));
     }
-    if let Some(Ok(mut tally)) =
-        settings.tally.as_ref().map(|path| File::options().append(true).open(path))
-    {
-        let _ = tally
-            .write_all(format!("{} {}\n", outcome.served_by.is_hit(), time.as_micros()).as_bytes());
-    }
+}
+
+fn log_line(request: &Request, outcome: &Outcome, time: Duration) -> String {
+    let failed = if outcome.failure.is_some() { ", failed" } else { "" };
+    let milliseconds = time.as_secs_f64() * 1e3;
+    let miss = outcome.miss.map(|miss| format!(" (miss: {miss})")).unwrap_or_default();
+    let remarks: String = outcome.remarks.iter().map(|remark| format!("; {remark}")).collect();
+    let (title, served_by) = (request.title(), outcome.served_by);
+    format!("{title}: {served_by}{failed}, {milliseconds:.1} ms{miss}{remarks}")
 }
 
 pub fn count(store: &Store, request: &Request, outcome: &Outcome, time: Duration) {

@@ -9,6 +9,7 @@ pub mod journal;
 mod per_process;
 pub mod pool;
 mod split;
+pub mod tally;
 
 use crate::cache::{Store, results, toolchain};
 use crate::model::{Miss, Outcome, Request};

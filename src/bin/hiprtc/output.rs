@@ -39,3 +39,8 @@ pub fn without_label(error: &dyn std::fmt::Display) -> String {
 pub fn milliseconds(time: std::time::Duration) -> f64 {
     time.as_micros() as f64 / 1e3
 }
+
+/// Such as `1 kernel` or `2 kernels`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

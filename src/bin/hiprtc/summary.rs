@@ -1,29 +1,92 @@
 //! What `hiprtc run` says at its end.
 
+mod trace;
+
 use crate::Result;
+use crate::output::counted;
+use hiprtc::internal::tally::{Entry, Tally};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+const SLOWEST_SHOWN: usize = 3;
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+pub struct Arguments {
+    /// Write a timeline of the compiles, which Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+}
 
 /// Reports on the compiles that the program wrote into `tally`.
-pub fn report(_: &Arguments, tally: &std::fs::File) -> Result<()> {
-    eprintln!("hiprtc: {}", summary(&std::io::read_to_string(tally)?));
+pub fn report(arguments: &Arguments, tally: &std::fs::File) -> Result<()> {
+    let tally = Tally::read(tally)?;
+    eprint!("{}", summary(&tally));
+    // The program's exit status matters more than the trace, so this is no failure of the command.
+    if let Some(file) = &arguments.trace
+        && let Err(error) = trace::write(file, &tally)
+    {
+        eprintln!("hiprtc: cannot write the trace {}: {error}", file.display());
+    }
     Ok(())
 }
 
-fn summary(tally: &str) -> String {
-    let compiles: Vec<_> = tally.lines().filter_map(|line| line.split_once(' ')).collect();
-    let hits = compiles.iter().filter(|(is_hit, _)| *is_hit == "true").count();
-    let seconds =
-        compiles.iter().filter_map(|(_, time)| time.parse::<f64>().ok()).sum::<f64>() / 1e6;
-    let counted =
-        |count: usize, what: &str| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
-    match compiles.len() {
-        0 => "the program never used the library to compile".into(),
-        count => format!(
-            "{}, {}, {seconds:.3} s spent",
-            counted(count, "compile"),
-            counted(hits, "cache hit")
-        ),
+fn summary(tally: &Tally) -> String {
+    if tally.entries.is_empty() {
+        return "hiprtc: the program never used the library to compile\n".into();
     }
+    let failed = match tally.entries.iter().filter(|entry| entry.has_failed).count() {
+        0 => String::new(),
+        count => format!("{count} failed, "),
+    };
+    let mut text = format!(
+        "hiprtc: {}, {}, {failed}{:.3} s waited\n",
+        counted(tally.compiles(), "compile"),
+        counted(tally.hits(), "cache hit"),
+        tally.waited().as_secs_f64()
+    );
+    text += &served_by(tally);
+    if tally.compiles() > 1 {
+        text += &slowest(tally);
+    }
+    text + &split_advice(tally).unwrap_or_default()
+}
+
+fn row(heading: &str, index: usize, time: Duration, what: &str) -> String {
+    let heading = if index == 0 { heading } else { "" };
+    format!("  {heading:9} {:8.3} s  {what}\n", time.as_secs_f64())
+}
+
+fn served_by(tally: &Tally) -> String {
+    let paths: BTreeSet<_> = tally.entries.iter().map(|entry| entry.served_by).collect();
+    let line = |(index, path)| {
+        let is_served = |entry: &Entry| entry.served_by == path;
+        let count = tally.entries.iter().filter(|entry| is_served(entry)).count();
+        row("served by", index, tally.waited_for(is_served), &format!("{path} ({count})"))
+    };
+    paths.into_iter().enumerate().map(line).collect()
+}
+
+fn slowest(tally: &Tally) -> String {
+    let mut compiled: Vec<_> =
+        tally.entries.iter().filter(|entry| !entry.served_by.is_hit()).collect();
+    compiled.sort_by_key(|entry| Reverse(entry.time()));
+    let line = |(index, entry): (_, &Entry)| {
+        let miss = entry.miss.map(|miss| format!(" (miss: {miss})")).unwrap_or_default();
+        row("slowest", index, entry.time(), &format!("{}{miss}", entry.title))
+    };
+    compiled.into_iter().take(SLOWEST_SHOWN).enumerate().map(line).collect()
+}
+
+/// Given if the programs that would gain took a quarter of the wait.
+fn split_advice(tally: &Tally) -> Option<String> {
+    let time = tally.waited_for(|entry| entry.would_gain_by_split);
+    (time * 4 > tally.waited()).then(|| {
+        format!(
+            "  {:.3} s went to programs with many kernels, which can use several cores: \
+             set HIPRTC_COMPILE_OPTIONS_APPEND=--split-compile=0\n",
+            time.as_secs_f64()
+        )
+    })
 }

@@ -1,0 +1,104 @@
+//! A program's compiles, one entry each, in a file that all of its processes append to.
+
+use crate::model::{Miss, Outcome, Request, ServedBy};
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::Duration;
+
+/// In characters. A program's name can be as long as its source.
+const LONGEST_TITLE: usize = 300;
+
+/// One compile or link, for one target.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    /// On the monotonic clock, which all processes of a machine share.
+    pub start: Duration,
+    pub end: Duration,
+    pub process: u32,
+    pub thread: i32,
+    pub title: String,
+    pub served_by: ServedBy,
+    pub miss: Option<Miss>,
+    pub has_failed: bool,
+    /// It has many kernels, and `--split-compile` would have shortened it.
+    pub would_gain_by_split: bool,
+}
+
+impl Entry {
+    /// For a request that the calling thread has just waited `time` for.
+    pub fn ending_now(request: &Request, outcome: &Outcome, time: Duration) -> Self {
+        let end = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
+        Self {
+            start: end.saturating_sub(time),
+            end,
+            process: std::process::id(),
+            thread: rustix::thread::gettid().as_raw_pid(),
+            title: request.title().chars().take(LONGEST_TITLE).collect(),
+            served_by: outcome.served_by,
+            miss: outcome.miss,
+            has_failed: outcome.failure.is_some(),
+            would_gain_by_split: false,
+        }
+    }
+
+    /// One write, so that the entries of several processes never mix.
+    pub fn append_to(&self, tally: &Path) -> io::Result<()> {
+        let bytes = postcard::to_stdvec(self).map_err(io::Error::other)?;
+        File::options().append(true).open(tally)?.write_all(&bytes)
+    }
+
+    pub fn time(&self) -> Duration {
+        self.end.saturating_sub(self.start)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    /// In the order in which they ended.
+    pub entries: Vec<Entry>,
+}
+
+impl Tally {
+    /// All that has been written so far, wherever the file's position is.
+    pub fn read(file: &File) -> io::Result<Self> {
+        let mut bytes = vec![0; file.metadata()?.len() as usize];
+        file.read_exact_at(&mut bytes, 0)?;
+        let (mut entries, mut unread) = (Vec::new(), &bytes[..]);
+        // A process that still runs may be half-way through the last entry.
+        while let Ok((entry, rest)) = postcard::take_from_bytes(unread) {
+            entries.push(entry);
+            unread = rest;
+        }
+        Ok(Self { entries })
+    }
+
+    pub fn compiles(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn hits(&self) -> usize {
+        self.entries.iter().filter(|entry| entry.served_by.is_hit()).count()
+    }
+
+    /// For how long at least one compile was under way. Those that overlap count once.
+    pub fn waited(&self) -> Duration {
+        self.waited_for(|_| true)
+    }
+
+    /// The same, for some of the compiles.
+    pub fn waited_for(&self, is_counted: impl Fn(&Entry) -> bool) -> Duration {
+        let counted = self.entries.iter().filter(|entry| is_counted(entry));
+        let mut intervals: Vec<_> = counted.map(|entry| (entry.start, entry.end)).collect();
+        intervals.sort();
+        let (mut waited, mut covered_until) = (Duration::ZERO, Duration::ZERO);
+        for (start, end) in intervals {
+            waited += end.saturating_sub(start.max(covered_until));
+            covered_until = covered_until.max(end);
+        }
+        waited
+    }
+}
