@@ -3,6 +3,7 @@
 use super::store::footprint;
 use super::{Counters, Kind, Store};
 use crate::codec::Digest;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
@@ -17,6 +18,22 @@ struct Entry {
     kind: Kind,
     size: u64,
     used: SystemTime,
+}
+
+impl Entry {
+    /// A sticky folder lets only a file's owner delete it. Emptying it frees the room as well, and
+    /// spares a user from evicting all of their own entries to make up for another's old ones.
+    fn discard(&self) -> io::Result<()> {
+        match fs::remove_file(&self.path) {
+            Err(error) if error.raw_os_error() == Some(libc::EPERM) => {
+                let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+                let file = fs::File::options().write(true).custom_flags(flags).open(&self.path)?;
+                // A file that has another name too is not just an entry.
+                if file.metadata()?.nlink() == 1 { file.set_len(0) } else { Err(error) }
+            }
+            result => result,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -43,9 +60,9 @@ impl Store {
             for entry in entries {
                 let is_due = match entry.kind {
                     Kind::Partial => entry.used.elapsed().is_ok_and(|age| age > ABANDONED),
-                    _ => size > goal,
+                    _ => size > goal || entry.size == 0,
                 };
-                if is_due && fs::remove_file(&entry.path).is_ok() {
+                if is_due && entry.discard().is_ok() {
                     size -= entry.size;
                 }
             }
@@ -63,7 +80,7 @@ impl Store {
     /// Deletes every entry, and sets the counters to zero.
     pub fn clear(&self) -> io::Result<()> {
         for entry in self.entries() {
-            match fs::remove_file(&entry.path) {
+            match entry.discard() {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                 _ => {}
             }
@@ -73,11 +90,14 @@ impl Store {
     }
 
     pub fn usage(&self) -> Usage {
-        self.entries().iter().fold(Usage::default(), |usage, entry| Usage {
-            size: usage.size + entry.size,
-            results: usage.results + u64::from(entry.kind == Kind::Result),
-            shortcuts: usage.shortcuts + u64::from(entry.kind == Kind::Shortcut),
-        })
+        self.entries().iter().filter(|entry| entry.size > 0).fold(
+            Usage::default(),
+            |usage, entry| Usage {
+                size: usage.size + entry.size,
+                results: usage.results + u64::from(entry.kind == Kind::Result),
+                shortcuts: usage.shortcuts + u64::from(entry.kind == Kind::Shortcut),
+            },
+        )
     }
 
     fn entries(&self) -> Vec<Entry> {

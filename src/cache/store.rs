@@ -1,4 +1,7 @@
 //! Cache folders. An entry is the file `ab/abcd….KIND`; it is checksummed and appears by rename.
+//!
+//! A sticky folder, such as one of mode 1777, lets nobody replace another user's file. There, a user
+//! whose entry differs from the first one keeps it in `ab/abcd….UID.KIND`.
 
 use crate::codec::{Digest, as_path, seal, unseal};
 use crate::model::Miss;
@@ -67,8 +70,14 @@ impl Store {
         check: impl Fn(&T) -> Result<(), Miss>,
     ) -> Result<T, Miss> {
         let mut miss = Miss::New;
-        for folder in self.folder.iter().chain(&self.read_only_folders) {
-            let Ok(sealed) = fs::read(entry_path(folder, kind, key)) else { continue };
+        let folders = self.folder.iter().chain(&self.read_only_folders);
+        let common_paths = folders.map(|folder| entry_path(folder, kind, key));
+        for path in self.personal_path(kind, key).into_iter().chain(common_paths) {
+            let sealed = fs::read(path).unwrap_or_default();
+            // Eviction empties a file that it may not delete.
+            if sealed.is_empty() {
+                continue;
+            }
             let value = unseal(key, &sealed).ok_or(Miss::Damaged);
             match value.and_then(|value| check(&value).map(|()| value)) {
                 Ok(value) => {
@@ -90,18 +99,39 @@ impl Store {
         let Ok(folder) = &self.folder else { return };
         let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
         let times = Timestamps { last_access: now, last_modification: now };
-        let _ = rustix::fs::utimensat(CWD, entry_path(folder, kind, key), &times, AtFlags::empty());
+        for path in self.personal_path(kind, key).into_iter().chain([entry_path(folder, kind, key)])
+        {
+            let _ = rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW);
+        }
     }
 
     /// Stores `value` if it can. A cache that cannot be written to only costs time.
     pub fn put(&self, kind: Kind, key: &Digest, value: &impl Serialize) {
-        let Ok(folder) = &self.folder else { return };
-        let (path, sealed) = (entry_path(folder, kind, key), seal(key, value));
+        let Some(path) = self.path_to_write(kind, key) else { return };
+        let sealed = seal(key, value);
         let replaced = fs::metadata(&path).map_or(0, |old| footprint(old.len()));
         let size = footprint(sealed.len() as u64);
         if size <= self.size_limit && self.write(&path, &sealed).is_ok() && size != replaced {
             self.count(|counters| counters.size = (counters.size + size).saturating_sub(replaced));
         }
+    }
+
+    fn path_to_write(&self, kind: Kind, key: &Digest) -> Option<PathBuf> {
+        let common = entry_path(self.folder.as_ref().ok()?, kind, key);
+        let is_taken = || common.symlink_metadata().is_ok_and(|file| file.uid() != user());
+        // A personal entry is read first, so once there is one it must be the one that is replaced.
+        let personal = self.personal_path(kind, key).filter(|path| path.exists() || is_taken());
+        Some(personal.unwrap_or(common))
+    }
+
+    /// `None` unless the folder is sticky.
+    fn personal_path(&self, kind: Kind, key: &Digest) -> Option<PathBuf> {
+        let folder = self.folder.as_ref().ok().filter(|_| self.folder_mode & libc::S_ISVTX != 0)?;
+        Some(entry_path(folder, kind, key).with_extension(format!(
+            "{}.{}",
+            user(),
+            kind.extension()
+        )))
     }
 
     fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -126,6 +156,10 @@ pub(super) fn footprint(length: u64) -> u64 {
     length.next_multiple_of(4096)
 }
 
+fn user() -> u32 {
+    rustix::process::geteuid().as_raw()
+}
+
 fn entry_path(folder: &Path, kind: Kind, key: &Digest) -> PathBuf {
     let name = key.to_hex();
     folder.join(format!("{}/{name}.{}", &name[..2], kind.extension()))
@@ -139,8 +173,7 @@ fn open_folder(settings: &CacheSettings) -> Result<(PathBuf, u32), String> {
     };
     let metadata = fs::metadata(folder).or_else(create);
     let metadata = metadata.map_err(|error| format!("{}: {error}", folder.display()))?;
-    let is_private =
-        metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o022 == 0;
+    let is_private = metadata.uid() == user() && metadata.mode() & 0o022 == 0;
     if !is_private && !settings.folder_is_chosen {
         return Err(format!("other users can write to {}", folder.display()));
     }
