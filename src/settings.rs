@@ -6,11 +6,11 @@ use crate::model::HipVersion;
 use bstr::BString;
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
-use std::env;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{env, fmt};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -40,7 +40,22 @@ pub struct CacheSettings {
     pub read_only_folders: Vec<BString>,
     pub size_limit: u64,
     pub keeps_results: bool,
-    pub remote: Option<String>,
+    pub remote: Option<RemoteSettings>,
+}
+
+/// A Redis server. A worker sees none of the caller's variables, so it learns here whom to trust.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RemoteSettings {
+    pub url: String,
+    pub certificate_file: Option<BString>,
+    pub certificate_folders: Vec<BString>,
+}
+
+impl fmt::Debug for RemoteSettings {
+    /// The URL may hold a password.
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_struct("RemoteSettings").finish_non_exhaustive()
+    }
 }
 
 pub const TALLY_VARIABLE: &str = "HIPRTC_RUN_TALLY";
@@ -82,7 +97,11 @@ impl CacheSettings {
             read_only_folders: folders("HIPRTC_READONLY_CACHE").filter_map(absolute).collect(),
             size_limit: size_limit.map_or(2 << 30, |size| size.as_u64()),
             keeps_results: switch("HIPRTC_CACHE")?.unwrap_or(true),
-            remote: variable("HIPRTC_REMOTE_CACHE").map(|url| url.to_string_lossy().into_owned()),
+            remote: variable("HIPRTC_REMOTE_CACHE").map(|url| RemoteSettings {
+                url: url.to_string_lossy().into_owned(),
+                certificate_file: variable("SSL_CERT_FILE").map(PathBuf::from).and_then(absolute),
+                certificate_folders: folders("SSL_CERT_DIR").filter_map(absolute).collect(),
+            }),
         })
     }
 }

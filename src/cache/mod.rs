@@ -4,6 +4,7 @@ mod counters;
 mod eviction;
 mod inputs;
 mod lock;
+pub mod nearest;
 pub mod remote;
 pub mod results;
 mod store;

@@ -1,93 +1,332 @@
-//! Results that a fleet shares through Redis or Valkey. Only workers connect.
+//! Results that a fleet shares through Redis or Valkey. Only workers and `hiprtc doctor` connect.
 
-use super::results::Entry;
 use super::{Kind, Store};
-use crate::codec::{Digest, digest, seal, unseal};
-use redis::{Client, Connection};
-use std::sync::mpsc;
-use std::thread;
-use std::time::{Duration, SystemTime};
+use crate::codec::{Digest, as_path, digest};
+use crate::settings::RemoteSettings;
+use parking_lot::Mutex;
+use redis::io::tcp::TcpSettings;
+use redis::{Client, Connection, ConnectionAddr, ConnectionInfo, IntoConnectionInfo};
+use redis::{ErrorKind, RedisError, RedisResult, TlsCertificates, Value};
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant, SystemTime};
+use std::{fs, thread};
 
-/// The longest wait for a whole exchange, with the name look-up and the connection.
-const PATIENCE: Duration = Duration::from_millis(250);
-/// How long a server that failed is left alone, by all who share the cache folder.
+/// The longest wait for the next byte from a server.
+const SILENCE: Duration = Duration::from_millis(500);
+/// The longest wait for a whole exchange of a few bytes, with the name look-up and the handshakes.
+const SHORT_EXCHANGE: Duration = Duration::from_millis(1500);
+/// A result gets time for a link of this speed, up to `LONGEST_EXCHANGE`.
+const BYTES_A_SECOND: f64 = 250e3;
+const LONGEST_EXCHANGE: Duration = Duration::from_secs(60);
+/// How long a server is left alone after a failure that would be costly to repeat.
 const REST: Duration = Duration::from_secs(60);
-const LIFETIME_SECONDS: u64 = 30 * 24 * 3600;
+const LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
+/// Why the remote cache did not do what was asked. It never holds a password.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("remote cache {address}: {cause}")]
+pub struct RemoteError {
+    pub address: String,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+pub enum Cause {
+    #[error(
+        "it must look like redis://:PASSWORD@HOST:6379 or rediss://..., with any of / ? # % in \
+         the password percent-encoded"
+    )]
+    BadUrl,
+    #[error("cannot use the certificates of SSL_CERT_FILE or SSL_CERT_DIR: {0}")]
+    BadCertificates(String),
+    #[error("unreachable: {0}")]
+    Unreachable(String),
+    #[error("no answer in time")]
+    TimedOut,
+    #[error("the server wants a password")]
+    NoPassword,
+    #[error("the server refuses the password")]
+    WrongPassword,
+    #[error("the server is part of a Redis Cluster, which is not supported, and redirects ({0})")]
+    Redirected(String),
+    #[error("the server is full, and refuses new results")]
+    Full,
+    #[error("the server refuses: {0}")]
+    Refused(String),
+    #[error("the answer is not that of a Redis server")]
+    NotRedis,
+    #[error("left alone for a minute after a failure: {0}")]
+    Resting(Box<Cause>),
+}
+
+/// Any number of threads may use one at once; each exchange has a connection to itself.
 #[derive(Default)]
 pub struct Remote {
-    connection: Option<(String, Connection)>,
-    failed: Option<(String, SystemTime)>,
+    idle: Mutex<Vec<(RemoteSettings, Connection)>>,
+    last_failure: Mutex<Option<(RemoteSettings, Failure)>>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Failure {
+    time: SystemTime,
+    cause: Cause,
+}
+
+enum Command {
+    Get { name: String },
+    Set { name: String, value: Vec<u8>, lifetime: Duration },
+}
+
+/// From the thread that talks to the server.
+enum Progress {
+    /// A value of this many bytes is on its way.
+    Transferring(usize),
+    Done(Result<(Box<Connection>, Value), Cause>),
 }
 
 impl Remote {
-    pub fn get(&mut self, url: &str, store: &Store, key: &Digest) -> Option<Entry> {
-        let mut command = redis::cmd("GET");
-        command.arg(name(key));
-        unseal(key, &self.ask(url, store, command)?)
+    /// The sealed entry, if the server has one.
+    pub fn get(
+        &self,
+        server: &RemoteSettings,
+        store: &Store,
+        key: &Digest,
+    ) -> Result<Option<Vec<u8>>, RemoteError> {
+        self.unless_resting(server, store, Command::Get { name: name(key) })
     }
 
-    pub fn put(&mut self, url: &str, store: &Store, key: &Digest, entry: &Entry) {
-        let mut command = redis::cmd("SET");
-        command.arg(name(key)).arg(seal(key, entry)).arg("EX").arg(LIFETIME_SECONDS);
-        self.ask(url, store, command);
+    pub fn put(
+        &self,
+        server: &RemoteSettings,
+        store: &Store,
+        key: &Digest,
+        sealed: &[u8],
+    ) -> Result<(), RemoteError> {
+        let command = Command::Set { name: name(key), value: sealed.into(), lifetime: LIFETIME };
+        self.unless_resting(server, store, command).map(drop)
     }
 
-    /// Whether the server answers. Errors are never shown, as they can quote the password.
-    pub fn answers(&mut self, url: &str) -> bool {
-        self.exchange(url, redis::cmd("PING")).is_some()
-    }
-
-    fn ask(&mut self, url: &str, store: &Store, command: redis::Cmd) -> Option<Vec<u8>> {
-        let note = digest(&("remote failure", without_password(url)));
-        let own_failure =
-            self.failed.as_ref().filter(|(failed, _)| failed == url).map(|(_, at)| *at);
-        let failures = own_failure.into_iter().chain(store.get(Kind::Note, &note));
-        if failures.filter_map(|at| at.elapsed().ok()).any(|age| age < REST) {
-            return None;
+    /// Reads and writes as a compile would, even if the server is resting. Gives its address.
+    pub fn check(&self, server: &RemoteSettings) -> Result<String, RemoteError> {
+        // In a cluster, some of these names belong to another node.
+        for name in (0..8).map(|number| format!("hiprtc:probe:{number}")) {
+            let get = Command::Get { name: name.clone() };
+            let set = Command::Set { name, value: "probe".into(), lifetime: REST };
+            for command in [get, set] {
+                self.exchange(server, command).map_err(|cause| cause.at(server))?;
+            }
         }
-        let Some(answer) = self.exchange(url, command) else {
-            self.failed = Some((url.into(), SystemTime::now()));
-            store.put(Kind::Note, &note, &SystemTime::now());
-            return None;
-        };
-        answer.ok()?
+        Ok(address(server))
     }
 
-    /// `None` if the server cannot be reached in time. An error is its refusal, as when full.
-    fn exchange(&mut self, url: &str, command: redis::Cmd) -> Option<Result<Option<Vec<u8>>, ()>> {
-        let kept = self.connection.take().filter(|(connected, _)| connected == url);
-        let client = Client::open(url).ok()?;
-        let (sender, receiver) = mpsc::channel();
-        // A thread, because socket timeouts bound neither a name look-up nor a trickle of bytes.
-        let talk = move || {
-            let _unobserved = crate::compiler::observer::Unobserved::begin();
-            let connect = || client.get_connection_with_timeout(PATIENCE).ok();
-            let send = |mut connection: Connection| {
-                connection.set_read_timeout(Some(PATIENCE)).ok()?;
-                connection.set_write_timeout(Some(PATIENCE)).ok()?;
-                match command.query::<Option<Vec<u8>>>(&mut connection) {
-                    Err(error) if error.code().is_none() => None,
-                    answer => Some((connection, answer.map_err(drop))),
-                }
-            };
-            let _ = sender.send(kept.and_then(|(_, kept)| send(kept)).or_else(|| send(connect()?)));
-        };
-        thread::Builder::new().spawn(talk).ok()?;
-        let (connection, answer) = receiver.recv_timeout(PATIENCE).ok()??;
-        self.connection = Some((url.into(), connection));
-        Some(answer)
+    fn unless_resting(
+        &self,
+        server: &RemoteSettings,
+        store: &Store,
+        command: Command,
+    ) -> Result<Option<Vec<u8>>, RemoteError> {
+        let note = digest(&("remote failure", address(server)));
+        let own = self.last_failure.lock().clone().filter(|(failed, _)| failed == server);
+        let mut failures = own.map(|own| own.1).into_iter().chain(store.get(Kind::Note, &note));
+        if let Some(failure) = failures.find(|f| f.time.elapsed().is_ok_and(|age| age < REST)) {
+            return Err(Cause::Resting(failure.cause.into()).at(server));
+        }
+        let start = Instant::now();
+        self.exchange(server, command).map_err(|cause| {
+            let failure = Failure { time: SystemTime::now(), cause: cause.clone() };
+            // What fails at once is tried again, so that a restart of the server loses little.
+            let was_slow = matches!(cause, Cause::TimedOut | Cause::Unreachable(_))
+                && start.elapsed() > SILENCE / 2;
+            if was_slow {
+                store.put(Kind::Note, &note, &failure);
+            }
+            // Others who use the folder may have the right password.
+            if was_slow || matches!(cause, Cause::WrongPassword) {
+                *self.last_failure.lock() = Some((server.clone(), failure));
+            }
+            cause.at(server)
+        })
     }
+
+    /// A thread talks, as a socket's timeouts bound neither a name look-up nor a trickle of bytes.
+    fn exchange(
+        &self,
+        server: &RemoteSettings,
+        command: Command,
+    ) -> Result<Option<Vec<u8>>, Cause> {
+        let kept = self.idle.lock().extract_if(.., |(connected, _)| connected == server).next();
+        let (sender, progress) = mpsc::channel();
+        let settings = server.clone();
+        let talk = move || {
+            let report = |progress| drop(sender.send(progress));
+            let kept = kept.map(|(_, connection)| connection);
+            report(Progress::Done(talk(&settings, kept, &command, &report)));
+        };
+        thread::Builder::new().spawn(talk).map_err(|error| unreachable(&error))?;
+        let mut timeout = SHORT_EXCHANGE;
+        let (connection, answer) = loop {
+            match progress.recv_timeout(timeout) {
+                Ok(Progress::Transferring(bytes)) => timeout = time_for(bytes),
+                Ok(Progress::Done(result)) => break result?,
+                Err(RecvTimeoutError::Timeout) => return Err(Cause::TimedOut),
+                // Graviola panics on a processor that it does not support.
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(unreachable(&"the client failed; TLS needs AVX2 and ADX"));
+                }
+            }
+        };
+        let result = match answer.extract_error() {
+            Ok(Value::BulkString(bytes)) => Ok(Some(bytes)),
+            Ok(Value::Nil | Value::Okay) => Ok(None),
+            Ok(_) => return Err(Cause::NotRedis),
+            Err(refusal) => Err(Cause::of(&refusal, server)),
+        };
+        self.idle.lock().push((server.clone(), *connection));
+        result
+    }
+}
+
+/// A kept connection may have been closed meanwhile, as by a restart. A new one then takes over.
+fn talk(
+    server: &RemoteSettings,
+    kept: Option<Connection>,
+    command: &Command,
+    report: &dyn Fn(Progress),
+) -> Result<(Box<Connection>, Value), Cause> {
+    let send = |mut connection: Connection| {
+        command.send(&mut connection, report).map(|answer| (Box::new(connection), answer))
+    };
+    let result = match kept.map(send) {
+        Some(Ok(answered)) => Ok(answered),
+        Some(Err(error)) if error.is_timeout() => Err(error),
+        Some(Err(_)) | None => client(server)?.get_connection_with_timeout(SILENCE).and_then(send),
+    };
+    result.map_err(|error| Cause::of(&error, server))
+}
+
+impl Command {
+    /// The server's answer, which may be a refusal.
+    fn send(&self, connection: &mut Connection, report: &dyn Fn(Progress)) -> RedisResult<Value> {
+        let mut commands = redis::pipe();
+        let silence = match self {
+            // The length comes first, and tells how long the value may take.
+            Self::Get { name } => {
+                commands.strlen(name).get(name);
+                SILENCE
+            }
+            // The server says nothing until all that lies in the network's buffers has arrived.
+            Self::Set { name, value, lifetime } => {
+                commands.cmd("SET").arg(name).arg(&value[..]).arg("EX").arg(lifetime.as_secs());
+                report(Progress::Transferring(value.len()));
+                time_for(value.len())
+            }
+        };
+        connection.set_read_timeout(Some(silence))?;
+        connection.set_write_timeout(Some(silence))?;
+        connection.send_packed_command(&commands.get_packed_pipeline())?;
+        if let Self::Get { .. } = self
+            && let Value::Int(length) = connection.recv_response()?
+        {
+            report(Progress::Transferring(length.try_into().unwrap_or(0)));
+        }
+        connection.recv_response()
+    }
+}
+
+fn time_for(bytes: usize) -> Duration {
+    LONGEST_EXCHANGE.min(SHORT_EXCHANGE + Duration::from_secs_f64(bytes as f64 / BYTES_A_SECOND))
 }
 
 fn name(key: &Digest) -> String {
     format!("hiprtc:{key}")
 }
 
-/// The server's address alone.
-pub fn without_password(url: &str) -> String {
-    Client::open(url).map_or_else(
-        |_| "an address that is not a Redis URL".into(),
-        |client| client.get_connection_info().addr().to_string(),
-    )
+/// The parser's own errors are dropped, as they can quote the password.
+fn parse(server: &RemoteSettings) -> Result<ConnectionInfo, Cause> {
+    let info = server.url.as_str().into_connection_info().map_err(|_| Cause::BadUrl)?;
+    // One of these would end the host early, and a piece of the password would pass for the host.
+    let credentials = server.url.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
+    let is_cut = credentials.is_some_and(|(credentials, _)| credentials.contains(['/', '?', '#']));
+    match info.addr() {
+        ConnectionAddr::Tcp(..) | ConnectionAddr::TcpTls { .. } if is_cut => Err(Cause::BadUrl),
+        _ => Ok(info),
+    }
+}
+
+fn address(server: &RemoteSettings) -> String {
+    parse(server).map_or_else(|_| "HIPRTC_REMOTE_CACHE".into(), |info| info.addr().to_string())
+}
+
+fn client(server: &RemoteSettings) -> Result<Client, Cause> {
+    let info = parse(server)?;
+    let login = info.redis_settings().clone().set_skip_set_lib_name();
+    let info =
+        info.set_redis_settings(login).set_tcp_settings(TcpSettings::default().set_nodelay(true));
+    if !matches!(info.addr(), ConnectionAddr::TcpTls { .. }) {
+        return Client::open(info).map_err(|_| Cause::BadUrl);
+    }
+    // This fails only if an earlier call has done it.
+    let _ = rustls_graviola::default_provider().install_default();
+    let certificates = TlsCertificates { client_tls: None, root_cert: authorities(server)? };
+    Client::build_with_tls(info, certificates)
+        .map_err(|error| Cause::BadCertificates(error.to_string()))
+}
+
+/// The PEM text of the authorities that the user trusts. With none, the system's are trusted.
+fn authorities(server: &RemoteSettings) -> Result<Option<Vec<u8>>, Cause> {
+    let folders = server.certificate_folders.iter().flat_map(|path| fs::read_dir(as_path(path)));
+    let in_folders = folders.flatten().flatten().map(|entry| entry.path()).filter(|p| p.is_file());
+    let files = server.certificate_file.iter().map(|path| as_path(path).into()).chain(in_folders);
+    let read = |file: PathBuf| {
+        fs::read(&file).map_err(|why| Cause::BadCertificates(format!("{}: {why}", file.display())))
+    };
+    let texts = files.map(read).collect::<Result<Vec<_>, _>>()?;
+    Ok((!texts.is_empty()).then(|| texts.join(&b'\n')))
+}
+
+fn unreachable(why: &dyn std::fmt::Display) -> Cause {
+    Cause::Unreachable(why.to_string())
+}
+
+impl Cause {
+    fn of(error: &RedisError, server: &RemoteSettings) -> Self {
+        let said = || without_password(error, server);
+        match (error.kind(), error.code()) {
+            _ if error.is_timeout() => Self::TimedOut,
+            (_, Some("NOAUTH")) => Self::NoPassword,
+            (_, Some("MOVED" | "ASK")) => Self::Redirected(said()),
+            (_, Some("OOM")) => Self::Full,
+            (_, Some("WRONGPASS")) => Self::WrongPassword,
+            // A server that does not know a command quotes the start of its arguments.
+            (ErrorKind::AuthenticationFailed | ErrorKind::RESP3NotSupported, _)
+                if error.to_string().contains("unknown command") =>
+            {
+                Self::WrongPassword
+            }
+            (_, Some(_)) => Self::Refused(said()),
+            (ErrorKind::AuthenticationFailed, None) => Self::WrongPassword,
+            (ErrorKind::Parse, None) => Self::NotRedis,
+            (_, None) => Self::Unreachable(said()),
+        }
+    }
+
+    fn at(self, server: &RemoteSettings) -> RemoteError {
+        RemoteError { address: address(server), cause: self }
+    }
+}
+
+/// The error as one short line. A server can put anything into it.
+fn without_password(error: &RedisError, server: &RemoteSettings) -> String {
+    let mut text = match error.code().zip(error.detail()) {
+        Some((code, detail)) => format!("{code} {detail}"),
+        None => error.to_string(),
+    };
+    if let Ok(info) = parse(server)
+        && let Some(password) = info.redis_settings().password()
+    {
+        text = text.replace(password, "***");
+    }
+    text.chars().filter(|letter| !letter.is_control()).take(200).collect()
 }

@@ -1,7 +1,7 @@
 //! Telling what happened: the log line, the cache's counters and the tally of `hiprtc run`.
 
 use super::tally::Entry;
-use crate::cache::Store;
+use crate::cache::{Store, nearest};
 use crate::model::{Miss, Outcome, Request, ServedBy, Task};
 use crate::settings::Settings;
 use std::time::Duration;
@@ -24,14 +24,22 @@ pub fn note(request: &Request, settings: &Settings, outcome: &Outcome, time: Dur
         let _ = Entry::ending_now(request, outcome, time).append_to(path);
     }
     if settings.log {
-        say(&log_line(request, outcome, time));
+        say(&log_line(request, settings, outcome, time));
     }
 }
 
-fn log_line(request: &Request, outcome: &Outcome, time: Duration) -> String {
+fn log_line(request: &Request, settings: &Settings, outcome: &Outcome, time: Duration) -> String {
     let failed = if outcome.failure.is_some() { ", failed" } else { "" };
     let milliseconds = time.as_secs_f64() * 1e3;
-    let miss = outcome.miss.map(|miss| format!(" (miss: {miss})")).unwrap_or_default();
+    let miss = match outcome.miss {
+        Some(miss @ Miss::New)
+            if let Some(change) = nearest::explain(&Store::open(&settings.cache), request) =>
+        {
+            format!(" (miss: {miss}: {change})")
+        }
+        Some(miss) => format!(" (miss: {miss})"),
+        None => String::new(),
+    };
     let remarks: String = outcome.remarks.iter().map(|remark| format!("; {remark}")).collect();
     let (title, served_by) = (request.title(), outcome.served_by);
     format!("{title}: {served_by}{failed}, {milliseconds:.1} ms{miss}{remarks}")

@@ -3,8 +3,8 @@
 use super::protocol::Job;
 use crate::cache::remote::Remote;
 use crate::cache::results::{self, Entry};
-use crate::cache::{Kind, Store, toolchain};
-use crate::codec::Digest;
+use crate::cache::{Kind, Store, nearest, toolchain};
+use crate::codec::{Digest, unseal};
 use crate::compiler::observer::Unobserved;
 use crate::compiler::shortcuts::Sources;
 use crate::model::Installation;
@@ -22,7 +22,7 @@ pub type Identity = LazyCell<Option<Digest>, Box<dyn FnOnce() -> Option<Digest>>
 pub fn through_caches(
     job: &Job,
     Sources { request, store, toolchain }: &Sources,
-    remote: &mut Remote,
+    remote: &Remote,
     compile: impl FnOnce() -> Outcome,
 ) -> (Outcome, Option<Entry>) {
     if !job.cache.keeps_results || !request.is_repeatable() {
@@ -40,12 +40,16 @@ pub fn through_caches(
         Ok(outcome) => return (outcome, None),
         Err(miss) => miss,
     };
-    let shared = job.cache.remote.as_ref().and_then(|url| remote.get(url, store, &key));
+    let shared = job.cache.remote.as_ref().map_or(Ok(None), |url| remote.get(url, store, &key));
+    let remark = shared.as_ref().err().map(ToString::to_string);
+    let shared = shared.ok().flatten().and_then(|sealed| unseal::<Entry>(&key, &sealed));
     if let Some(entry) = shared.filter(|entry| entry.check(toolchain).is_ok()) {
         store.put(Kind::Result, &key, &entry);
         return (entry.into_outcome(ServedBy::RemoteCache), None);
     }
-    let outcome = compile();
+    let mut outcome = compile();
+    outcome.remarks.extend(remark);
+    nearest::remember(store, request);
     let has_cache = store.folder.is_ok() || job.cache.remote.is_some();
     let entry = has_cache.then(|| Entry::of(&outcome, toolchain)).flatten();
     entry.iter().for_each(|entry| store.put(Kind::Result, &key, entry));

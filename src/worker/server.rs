@@ -6,7 +6,7 @@ use super::protocol::{self, Job, Reply, Way, within};
 use super::scratch::Scratch;
 use crate::cache::remote::Remote;
 use crate::cache::{Store, toolchain};
-use crate::codec::as_path;
+use crate::codec::{as_path, seal};
 use crate::compiler::shortcuts::{Build, Needs, Shortcuts, Sources};
 use crate::compiler::{Compiler, Stage};
 use crate::error::Error;
@@ -38,6 +38,7 @@ struct Server<'a> {
     toolchain: Option<Identity>,
     shortcuts: Shortcuts,
     remote: Remote,
+    failed_upload: Option<String>,
     jobs: usize,
 }
 
@@ -75,8 +76,17 @@ pub fn serve(scratch: Result<&Scratch, &Error>, printed: &File) -> io::Result<()
         }
     };
     let remote = Remote::default();
-    let mut server =
-        Server { socket, printed, launch, compiler, toolchain: None, shortcuts, remote, jobs: 0 };
+    let mut server = Server {
+        socket,
+        printed,
+        launch,
+        compiler,
+        toolchain: None,
+        shortcuts,
+        remote,
+        failed_upload: None,
+        jobs: 0,
+    };
     while server.work(&job).is_some() {
         env::set_current_dir("/")?;
         match protocol::read(socket, &within(job.idle)) {
@@ -158,8 +168,9 @@ impl Server<'_> {
             (outcome, needs) = self.shortcuts.compile(&mut self.compiler, &sources, None);
             outcome
         };
-        let (outcome, upload) =
-            through_caches(job, &sources, &mut self.remote, || timed(&mut compile));
+        let (mut outcome, upload) =
+            through_caches(job, &sources, &self.remote, || timed(&mut compile));
+        outcome.remarks.extend(self.failed_upload.take());
         let has_compiled = outcome.failure.is_none() && !outcome.served_by.is_hit();
         let goes_on = reply(outcome);
 
@@ -172,7 +183,9 @@ impl Server<'_> {
             }
         }
         if let Some((url, entry)) = job.cache.remote.as_ref().zip(upload) {
-            self.remote.put(url, store, &request.key(), &entry);
+            let key = request.key();
+            let uploaded = self.remote.put(url, store, &key, &seal(&key, &entry));
+            self.failed_upload = uploaded.err().map(|error| format!("earlier upload: {error}"));
         }
         goes_on.inspect(|()| self.shortcuts.head_start.begin(&self.compiler))
     }

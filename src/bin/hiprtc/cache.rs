@@ -4,8 +4,8 @@ use crate::Result;
 use crate::doctor::{Check, check};
 use crate::output::Format;
 use bytesize::ByteSize;
-use hiprtc::internal::remote::{Remote, without_password};
-use hiprtc::internal::{Settings, Store};
+use hiprtc::internal::remote::{Cause, Remote};
+use hiprtc::internal::{RemoteSettings, Settings, Store};
 use serde_json::{Map, json};
 
 #[derive(clap::Subcommand)]
@@ -66,18 +66,21 @@ pub fn checks(settings: &Settings) -> Vec<Check> {
     let folder = Store::open(&settings.cache).folder.and_then(usable).map_err(Into::into);
     let mut checks =
         vec![check("cache", folder, "make it yours alone (chmod 700), or set HIPRTC_CACHE_DIR")];
-    checks.extend(settings.cache.remote.iter().map(|url| {
-        let address = without_password(url);
-        let answer = if Remote::default().answers(url) {
-            Ok(address)
-        } else {
-            Err(format!("no answer from {address}").into())
-        };
-        check(
-            "remote cache",
-            answer,
-            "check the server and its password, or unset HIPRTC_REMOTE_CACHE",
-        )
-    }));
+    checks.extend(settings.cache.remote.iter().map(remote_check));
     checks
+}
+
+fn remote_check(server: &RemoteSettings) -> Check {
+    let answer = Remote::default().check(server);
+    let fix = match answer.as_ref().map_err(|error| &error.cause) {
+        Err(Cause::NoPassword | Cause::WrongPassword) => {
+            "give the server's password in HIPRTC_REMOTE_CACHE, as in redis://:PASSWORD@HOST"
+        }
+        Err(Cause::Redirected(_)) => "use a server that is in no cluster, or a cluster's proxy",
+        Err(Cause::Full) => "let the server evict: CONFIG SET maxmemory-policy allkeys-lru",
+        Err(Cause::Refused(_)) => "use a primary server, as a user who may GET, STRLEN and SET",
+        _ => "check the server and HIPRTC_REMOTE_CACHE; for rediss://, SSL_CERT_FILE too",
+    };
+    let answer = answer.map_err(|error| format!("{}: {}", error.address, error.cause).into());
+    check("remote cache", answer, fix)
 }
