@@ -48,7 +48,9 @@ impl<'a> Module<'a> {
     }
 
     pub fn is_for_amd_gpus(&self) -> bool {
-        self.contents.record(TRIPLE).is_none_or(|triple| text(triple).starts_with(b"amdgcn"))
+        // The newest clang writes triples such as `amdgpu9.0a-amd-amdhsa`.
+        let is_amds = |triple: Vec<u8>| matches!(triple.get(..6), Some(b"amdgcn" | b"amdgpu"));
+        self.contents.record(TRIPLE).map(text).is_none_or(is_amds)
     }
 
     /// The target that the module's functions were compiled for, if it has any.

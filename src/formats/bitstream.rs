@@ -1,7 +1,9 @@
 //! LLVM's bitstream container, which holds both bitcode and precompiled headers.
 
 use super::FormatError::{self, Damaged};
+use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 type Result<T> = std::result::Result<T, FormatError>;
 
@@ -28,8 +30,8 @@ pub struct Record<'a> {
 pub struct Contents<'a> {
     pub blocks: Vec<Block<'a>>,
     pub records: Vec<Record<'a>>,
-    /// The block-info block that came before this block, which holds for those inside it too.
-    outer_info: Option<Block<'a>>,
+    /// From the block-info block here, or else from the one that holds for this block.
+    info: Arc<BlockInfo>,
 }
 
 /// The top level of a stream, which follows four bytes of magic.
@@ -40,7 +42,7 @@ pub fn top_level(stream: &[u8]) -> Result<Contents<'_>> {
     while bits.left() >= 64 && bits.fixed(2)? == ENTER_BLOCK {
         contents.blocks.push(bits.skip_block(stream)?);
     }
-    Ok(contents)
+    contents.with_info(&Arc::default())
 }
 
 const END_BLOCK: u64 = 0;
@@ -48,6 +50,8 @@ const ENTER_BLOCK: u64 = 1;
 const DEFINE_ABBREVIATION: u64 = 2;
 const PLAIN_RECORD: u64 = 3;
 const BLOCK_INFO: u64 = 0;
+/// In a block-info block, this record says which id the next abbreviations are for.
+const SET_BLOCK_ID: u64 = 1;
 
 #[derive(Clone, Copy, Debug)]
 enum Operand {
@@ -61,6 +65,9 @@ enum Operand {
 
 type Abbreviation = Vec<Operand>;
 
+/// The abbreviations that every block with a given id starts with.
+type BlockInfo = HashMap<u64, Vec<Abbreviation>>;
+
 impl<'a> Contents<'a> {
     /// Reads the first block with this id.
     pub fn enter(&self, id: u64) -> Result<Contents<'a>> {
@@ -68,15 +75,18 @@ impl<'a> Contents<'a> {
     }
 
     pub fn enter_each(&self, id: u64) -> impl Iterator<Item = Result<Contents<'a>>> {
-        let info =
-            self.blocks.iter().find(|block| block.id == BLOCK_INFO).or(self.outer_info.as_ref());
-        self.blocks.iter().filter(move |block| block.id == id).map(move |block| {
-            let mut inherited = Vec::new();
-            if let Some(info) = info {
-                info.read(Vec::new(), Some((id, &mut inherited)))?;
-            }
-            Ok(Contents { outer_info: info.cloned(), ..block.read(inherited, None)? })
-        })
+        let inherited = self.info.get(&id).map_or(&[][..], Vec::as_slice);
+        let blocks = self.blocks.iter().filter(move |block| block.id == id);
+        blocks.map(move |block| block.read(inherited, None)?.with_info(&self.info))
+    }
+
+    fn with_info(self, outer: &Arc<BlockInfo>) -> Result<Self> {
+        let Some(block) = self.blocks.iter().find(|block| block.id == BLOCK_INFO) else {
+            return Ok(Self { info: outer.clone(), ..self });
+        };
+        let mut info = BlockInfo::new();
+        block.read(&[], Some(&mut info))?;
+        Ok(Self { info: info.into(), ..self })
     }
 
     pub fn record(&self, code: u64) -> Option<&Record<'a>> {
@@ -85,12 +95,13 @@ impl<'a> Contents<'a> {
 }
 
 impl<'a> Block<'a> {
-    /// In a block-info block, the abbreviations for the id in `collect` go to its list.
+    /// The abbreviations that a block-info block defines are for other blocks, and go to `info`.
     fn read(
         &self,
-        mut abbreviations: Vec<Abbreviation>,
-        mut collect: Option<(u64, &mut Vec<Abbreviation>)>,
+        inherited: &[Abbreviation],
+        mut info: Option<&mut BlockInfo>,
     ) -> Result<Contents<'a>> {
+        let (mut own, mut described) = (Vec::new(), None);
         let bytes = &self.stream[..self.range.end];
         let mut bits = Bits { bytes, position: self.range.start * 8 };
         let mut contents = Contents::default();
@@ -105,19 +116,23 @@ impl<'a> Block<'a> {
                 }
                 DEFINE_ABBREVIATION => {
                     let abbreviation = bits.abbreviation()?;
-                    let described = contents.records.iter().rfind(|record| record.code == 1);
-                    match &mut collect {
-                        None => abbreviations.push(abbreviation),
-                        Some((id, list)) if described.is_some_and(|r| r.operands == [*id]) => {
-                            list.push(abbreviation);
+                    match &mut info {
+                        None => own.push(abbreviation),
+                        Some(info) => {
+                            info.entry(described.ok_or(Damaged)?).or_default().push(abbreviation);
                         }
-                        Some(_) => {}
                     }
                     continue;
                 }
                 PLAIN_RECORD => bits.plain_record()?,
-                id => bits.record(abbreviations.get(id as usize - 4).ok_or(Damaged)?)?,
+                id => {
+                    let mut abbreviations = inherited.iter().chain(&own);
+                    bits.record(abbreviations.nth(id as usize - 4).ok_or(Damaged)?)?
+                }
             };
+            if record.code == SET_BLOCK_ID {
+                described = record.operands.first().copied();
+            }
             operand_budget = operand_budget.checked_sub(record.operands.len()).ok_or(Damaged)?;
             contents.records.push(record);
         }
