@@ -1,5 +1,6 @@
 //! Real clients, unmodified, on both libraries. Each test shows that ours was the one in use.
 
+mod first_runs;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -93,7 +94,7 @@ fn kernels_on_cupys_headers_get_amds_code_and_names() {
           CUPY_FOR(i, a.size()) { b[i] = a[i] * a[i] + T(UNIQUE); }
         }
         template <class T> __global__ void total(const T* x, T* sum) { atomicAdd(sum, x[threadIdx.x]); }
-        __global__ void rotate(complex<double>* z) { *z = exp(*z) * 0.5; }";
+        __global__ void rotate(complex<double>* z) { *z = abs(*z) < CUDART_INF ? exp(*z) * 0.5 : complex<double>(CUDART_NAN); }";
     let expressions = ["square<float>", "square<complex<float> >", "total<double>", "rotate"];
     let named = expressions.into_iter().fold(clients::cupy(templates), Job::expression);
     let elementwise = clients::cupy(CUPY_ELEMENTWISE);

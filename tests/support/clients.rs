@@ -1,5 +1,9 @@
 //! Programs as real clients compile them, from the packages that `scripts/unpack-clients` fetches.
 
+mod applications;
+
+pub use applications::{Client, Run};
+
 use super::{Job, amd_headers, project, publish, succeed, text};
 use std::path::{Path, PathBuf};
 use std::process::Command;
