@@ -50,17 +50,22 @@ fn versions(data: &[u8]) -> Result<Vec<Version>, FormatError> {
         Some(versions).filter(|versions| !versions.is_empty()).ok_or(for_gpus)
     } else if data.starts_with(bitcode::MAGIC) {
         Ok(vec![(module(data)?.target(), data.to_vec())])
-    } else if data.contains_str("target triple = \"amdgcn") {
+    } else if let Some(triple) = quoted_after("target triple = \"", data)
+        && Target::is_amd_triple(triple.as_bytes())
+    {
         // COMGR reads a module as text too.
-        let processor = data
-            .split_once_str("\"target-cpu\"=\"")
-            .and_then(|(_, rest)| rest.split_str("\"").next());
-        Ok(vec![(processor.and_then(|name| name.to_str().ok()?.parse().ok()), data.to_vec())])
+        let processor = quoted_after("\"target-cpu\"=\"", data).and_then(|name| name.parse().ok());
+        Ok(vec![(processor.or_else(|| Target::from_triple(triple)), data.to_vec())])
     } else {
         Err(FormatError::Foreign(
             "bitcode, a bundle of bitcode or an archive of those; compile it with -fgpu-rdc",
         ))
     }
+}
+
+/// The text from `opening` to the next quotation mark.
+fn quoted_after<'a>(opening: &str, text: &'a [u8]) -> Option<&'a str> {
+    text.split_once_str(opening)?.1.split_str("\"").next()?.to_str().ok()
 }
 
 impl Unit {

@@ -1,11 +1,16 @@
 //! Target ids, such as `gfx90a:sramecc+:xnack-`.
 
+mod products;
+
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 const ISA_PREFIX: &str = "amdgcn-amd-amdhsa--";
+
+/// In millionths. A name that is less like any known one gets no suggestion.
+const LIKE_A_TYPO: u32 = 750_000;
 
 /// A GPU processor, with the features that are switched on or off for it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -22,6 +27,12 @@ pub enum TargetError {
     Malformed(String),
     #[error("this ROCm has no target '{0}'; the nearest is '{1}'")]
     Unknown(String, String),
+    #[error("this ROCm has no target '{0}'; `hiprtc targets` lists those that it has")]
+    Unlike(String),
+    #[error("'{0}' is the name of a product; its target is '{1}'")]
+    Product(String, &'static str),
+    #[error("SPIR-V ('amdgcnspirv') is not supported; name a GPU, as in --offload-arch=gfx90a")]
+    SpirV,
     #[error("the target '{0}' has no feature '{1}'")]
     UnknownFeature(String, String),
 }
@@ -37,9 +48,34 @@ impl Target {
         self.features.keys().map(String::as_str)
     }
 
+    /// The names of well-known products that have this processor, such as `MI300X`.
+    pub fn products(&self) -> Vec<&'static str> {
+        products::with_processor(&self.processor)
+    }
+
+    /// Like `parse`, but a product's name may stand for the processor, as in `mi300x:xnack-`.
+    pub fn from_id_or_product(text: &str) -> Result<Self, TargetError> {
+        let (name, features) = text.split_at(text.find(':').unwrap_or(text.len()));
+        format!("{}{features}", products::processor_of(name).unwrap_or(name)).parse()
+    }
+
     /// From COMGR's name for a target, or from the name of a bundle's entry.
     pub(crate) fn from_isa_name(name: &str) -> Option<Self> {
-        name.split_once("amdgcn-amd-amdhsa-")?.1.trim_start_matches('-').parse().ok()
+        let (start, id) = name.split_once("-amd-amdhsa-")?;
+        let architecture = start.rsplit('-').next()?;
+        Self::is_amd_triple(architecture.as_bytes())
+            .then(|| id.trim_start_matches('-').parse().ok())?
+    }
+
+    /// Newer releases of clang write `amdgpu9.0a-amd-amdhsa` for `amdgcn-amd-amdhsa`.
+    pub(crate) fn is_amd_triple(triple: &[u8]) -> bool {
+        triple.starts_with(b"amdgcn") || triple.starts_with(b"amdgpu")
+    }
+
+    /// The processor that a triple names: `amdgpu9.0a` is gfx90a, and `amdgpu9` is a whole family.
+    pub(crate) fn from_triple(triple: &str) -> Option<Self> {
+        let (major, rest) = triple.split('-').next()?.strip_prefix("amdgpu")?.split_once('.')?;
+        (rest.len() == 2).then(|| format!("gfx{major}{rest}").parse().ok())?
     }
 
     pub(crate) fn isa_name(&self) -> String {
@@ -52,7 +88,11 @@ impl Target {
         let likeness = |other: &&Self| (strsim::jaro_winkler(name, &other.processor) * 1e6) as u32;
         let Some(nearest) = known.iter().max_by_key(likeness) else { return Ok(()) };
         if nearest.processor != *name {
-            return Err(TargetError::Unknown(name.clone(), nearest.processor.clone()));
+            return Err(match products::processor_of(name) {
+                Some(processor) => TargetError::Product(name.clone(), processor),
+                None if likeness(&nearest) < LIKE_A_TYPO => TargetError::Unlike(name.clone()),
+                None => TargetError::Unknown(name.clone(), nearest.processor.clone()),
+            });
         }
         match self.features().find(|feature| !nearest.features.contains_key(*feature)) {
             Some(feature) => Err(TargetError::UnknownFeature(name.clone(), feature.into())),
@@ -77,6 +117,9 @@ impl FromStr for Target {
     fn from_str(id: &str) -> Result<Self, TargetError> {
         if ["sm_", "compute_", "lto_"].iter().any(|prefix| id.starts_with(prefix)) {
             return Err(TargetError::Nvidia(id.into()));
+        }
+        if id.starts_with("amdgcnspirv") {
+            return Err(TargetError::SpirV);
         }
         let is_name = |name: &&str| {
             !name.is_empty()

@@ -17,8 +17,9 @@ pub struct Arguments {
     /// Source files; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Such as gfx90a; several give one bundle [default: the current GPU]
+    /// Such as gfx90a or mi300x; several give one bundle [default: the current GPU]
     #[arg(short, long = "target", visible_alias = "offload-arch", value_delimiter = ',')]
+    #[arg(value_parser = Target::from_id_or_product)]
     targets: Vec<Target>,
     /// What to make
     #[arg(long, value_enum, default_value = "code")]
