@@ -27,6 +27,12 @@ typedef struct hiprtcExtReport {
   double milliseconds;         /* how long the caller waited */
 } hiprtcExtReport;
 
+typedef struct hiprtcExtStats {
+  size_t compiles;       /* and links, one for each target */
+  size_t hits;           /* those that a cache served */
+  double seconds_waited; /* compiles that overlap count once */
+} hiprtcExtStats;
+
 /* The processors that the installed ROCm can compile for, each followed by a newline.
  * `size` is that of the buffer. */
 hiprtcResult hiprtcExtGetTargetsSize(size_t* size);
@@ -41,6 +47,16 @@ hiprtcResult hiprtcExtCancel(hiprtcProgram program);
 
 /* Gives HIPRTC_ERROR_INVALID_PROGRAM if there has been no compile. */
 hiprtcResult hiprtcExtGetReport(hiprtcProgram program, hiprtcExtReport* report);
+
+/* Switches a running program over, as `hiprtc run` does: all that it loads from now on uses this
+ * library. `set_variable` must put each pair into the environment, for child processes and for the
+ * statistics. It fails if AMD's library is already loaded; `explain`, unless NULL, gets the reason. */
+hiprtcResult hiprtcExtEnable(void (*set_variable)(const char* name, const char* value),
+                             void (*explain)(const char* reason));
+
+/* The counts since hiprtcExtEnable or `hiprtc run`, over all processes that it switched over.
+ * Gives HIPRTC_ERROR_INVALID_INPUT if there was neither. */
+hiprtcResult hiprtcExtGetStats(hiprtcExtStats* stats);
 
 #ifdef __cplusplus
 }

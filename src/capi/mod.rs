@@ -12,6 +12,7 @@ pub mod link;
 pub mod program;
 mod registry;
 mod status;
+mod switching;
 
 use crate::error::{Error, ErrorKind};
 use crate::host::{journal, pool};
@@ -26,6 +27,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 static ON_LOAD: extern "C" fn() = {
     extern "C" fn on_load() {
         crate::toolchain::loaded::own_library();
+        crate::toolchain::redirect::on_library_load();
         registry::survive_forks();
     }
     on_load

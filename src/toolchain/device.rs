@@ -1,10 +1,7 @@
 //! The GPU that the calling thread uses, according to the HIP runtime.
 
-use super::loaded;
-use crate::codec::as_path;
-use crate::model::Installation;
-use crate::model::Target;
-use libloading::Library;
+use super::runtime;
+use crate::model::{Installation, Target};
 use std::ffi::{CStr, c_int};
 
 /// `hipDeviceProp_t` in its layout of ROCm 6.0, which later releases keep.
@@ -14,14 +11,7 @@ const TARGET_OFFSET: usize = 1160;
 
 /// The current device's target, or why there is none.
 pub fn current(rocm: &Installation) -> Result<Target, String> {
-    let versioned = format!("libamdhip64.so.{}", rocm.hip_version.major);
-    let mut candidates = loaded::libraries(&["libamdhip64."]);
-    candidates.push("libamdhip64.so".into());
-    candidates.extend([as_path(&rocm.comgr).with_file_name(&versioned), versioned.into()]);
-    // SAFETY: the HIP runtime is made to be loaded at any time; AMD's library loads it so too.
-    let runtime = candidates.iter().find_map(|name| unsafe { Library::new(name) }.ok());
-    // The runtime starts threads, so it must stay loaded.
-    let runtime = std::mem::ManuallyDrop::new(runtime.ok_or("the HIP runtime is not installed")?);
+    let runtime = runtime::for_installation(rocm).ok_or("the HIP runtime is not installed")?;
 
     let (mut device, mut properties) = (0, Properties([0; _]));
     // SAFETY: these are the functions' types in HIP's header, and the pointers are to our values.

@@ -3,9 +3,14 @@
 use crate::codec::as_path;
 use crate::error::{ErrorKind, Result};
 use crate::model::Installation;
-use object::{Object, ObjectSection, ReadCache};
+use object::read::elf::FileHeader;
+use object::{NativeEndian, Object, ObjectSection, ReadCache};
 use std::fs::File;
 use std::path::Path;
+
+type Elf = object::elf::FileHeader64<NativeEndian>;
+
+const SECTION: &str = ".hipRTC_header";
 
 impl Installation {
     pub fn builtin_header(&self) -> Result<Vec<u8>> {
@@ -17,10 +22,16 @@ impl Installation {
     }
 }
 
+pub fn is_in(library: &Path) -> bool {
+    let Ok(file) = File::open(library).map(ReadCache::new) else { return false };
+    let sections = Elf::parse(&file).and_then(|elf| elf.sections(NativeEndian, &file));
+    sections.is_ok_and(|all| all.section_by_name(NativeEndian, SECTION.as_bytes()).is_some())
+}
+
 /// The library is read as a file, so none of its code runs. The section ends with the text's size.
-pub fn read(library: &Path) -> Option<Vec<u8>> {
+fn read(library: &Path) -> Option<Vec<u8>> {
     let file = ReadCache::new(File::open(library).ok()?);
     let elf = object::File::parse(&file).ok()?;
-    let (text, size) = elf.section_by_name(".hipRTC_header")?.data().ok()?.split_last_chunk()?;
+    let (text, size) = elf.section_by_name(SECTION)?.data().ok()?.split_last_chunk()?;
     text.get(..u32::from_le_bytes(*size) as usize).map(<[u8]>::to_vec)
 }

@@ -1,6 +1,9 @@
 //! The libraries in this process, ours among them.
 
 use crate::codec::as_path;
+use object::elf::{self, Dyn64, DynamicTag, FileHeader64, Sym64};
+use object::read::elf::{GnuHashTable, HashTable};
+use object::{NativeEndian, pod};
 use std::ffi::{CStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -9,10 +12,10 @@ use std::sync::OnceLock;
 /// The loaded libraries whose file names start with one of `prefixes`.
 pub fn libraries(prefixes: &[&str]) -> Vec<PathBuf> {
     let mut found = Vec::new();
-    for_each_object(&mut |path, _| {
-        let name = path.file_name().unwrap_or_default().as_bytes();
+    for_each_object(|object| {
+        let name = object.path.file_name().unwrap_or_default().as_bytes();
         if prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes())) {
-            found.push(path.to_owned());
+            found.push(object.path.to_owned());
         }
     });
     found
@@ -24,9 +27,9 @@ pub fn own_library() -> Option<&'static Path> {
     static PATH: OnceLock<Option<PathBuf>> = OnceLock::new();
     let find = || {
         let mut own = None;
-        for_each_object(&mut |path, holds| {
-            if holds(&raw const PATH as u64) {
-                own = std::path::absolute(path).ok();
+        for_each_object(|object| {
+            if object.is_ours() {
+                own = std::path::absolute(object.path).ok();
             }
         });
         own
@@ -39,11 +42,106 @@ pub fn own_file() -> Option<PathBuf> {
     own_library().map_or_else(std::env::current_exe, std::fs::canonicalize).ok()
 }
 
-/// Gets an object's path, which is empty for the program, and a test for its addresses.
-type Visitor<'a> = &'a mut dyn FnMut(&Path, &dyn Fn(u64) -> bool);
+/// How many objects the loader has ever loaded. It is 1 or more.
+pub(super) fn load_count() -> u64 {
+    unsafe extern "C" fn first(info: *mut libc::dl_phdr_info, _: usize, to: *mut c_void) -> c_int {
+        // SAFETY: the loader describes a loaded object, and `to` is the count given below.
+        unsafe { *to.cast() = (*info).dlpi_adds };
+        1
+    }
+    let mut count = 0u64;
+    // SAFETY: `first` takes the pointer for what it is, and only during this call.
+    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut count).cast()) };
+    count
+}
 
-fn for_each_object(mut visitor: Visitor) {
-    unsafe extern "C" fn visit(
+/// The program or a library, as the loader has mapped it. Reading it allocates nothing.
+pub(super) struct Object<'a> {
+    /// Empty for the program.
+    pub path: &'a Path,
+    /// What the loader adds to the addresses in the file.
+    pub base: u64,
+    segments: &'a [libc::Elf64_Phdr],
+}
+
+impl<'a> Object<'a> {
+    pub fn is_ours(&self) -> bool {
+        static MARK: u8 = 0;
+        self.segment_at(&raw const MARK as u64).is_some()
+    }
+
+    pub fn segment_at(&self, address: u64) -> Option<&'a libc::Elf64_Phdr> {
+        let offset = address.wrapping_sub(self.base);
+        let mut mapped = self.segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD);
+        mapped.find(|segment| offset.wrapping_sub(segment.p_vaddr) < segment.p_memsz)
+    }
+
+    /// The strings that the dynamic section has for `tag`, such as the names of `DT_NEEDED`.
+    pub fn strings(&self, tag: DynamicTag) -> impl Iterator<Item = &'a [u8]> {
+        self.values(tag).filter_map(|offset| self.string(offset))
+    }
+
+    /// The functions that it exports, by name.
+    pub fn functions(&self) -> impl Iterator<Item = (&'a [u8], &'a Sym64<NativeEndian>)> {
+        let exported = self.symbols().unwrap_or_default().iter().filter(|symbol| {
+            symbol.st_type() == elf::STT_FUNC && symbol.st_shndx.get(NativeEndian) != elf::SHN_UNDEF
+        });
+        exported.filter_map(|symbol| {
+            Some((self.string(symbol.st_name.get(NativeEndian).into())?, symbol))
+        })
+    }
+
+    /// Only the hash table tells how many symbols there are.
+    fn symbols(&self) -> Option<&'a [Sym64<NativeEndian>]> {
+        type Elf = FileHeader64<NativeEndian>;
+        let count = match self.table(elf::DT_GNU_HASH) {
+            Some(table) => GnuHashTable::<Elf>::parse(NativeEndian, table)
+                .ok()?
+                .symbol_table_length(NativeEndian)?,
+            None => HashTable::<Elf>::parse(NativeEndian, self.table(elf::DT_HASH)?)
+                .ok()?
+                .symbol_table_length(),
+        };
+        Some(pod::slice_from_bytes(self.table(elf::DT_SYMTAB)?, count as usize).ok()?.0)
+    }
+
+    fn string(&self, offset: u64) -> Option<&'a [u8]> {
+        let rest = self.table(elf::DT_STRTAB)?.get(offset as usize..)?;
+        CStr::from_bytes_until_nul(rest).ok().map(CStr::to_bytes)
+    }
+
+    fn values(&self, tag: DynamicTag) -> impl Iterator<Item = u64> {
+        let section = self.segments.iter().find(|segment| segment.p_type == libc::PT_DYNAMIC);
+        let entries = section.and_then(|section| {
+            let bytes = self.bytes_from(self.base.wrapping_add(section.p_vaddr))?;
+            pod::slice_from_all_bytes::<Dyn64<NativeEndian>>(bytes.get(..section.p_memsz as usize)?)
+                .ok()
+        });
+        (entries.unwrap_or_default().iter())
+            .map(|entry| (entry.d_tag.get(NativeEndian), entry.d_val.get(NativeEndian)))
+            .take_while(|(found, _)| *found != elf::DT_NULL)
+            .filter_map(move |(found, value)| (found == tag).then_some(value))
+    }
+
+    /// The loader has added the base to a table's address, unless the dynamic section is read-only.
+    fn table(&self, tag: DynamicTag) -> Option<&'a [u8]> {
+        let address = self.values(tag).next()?;
+        self.bytes_from(address).or_else(|| self.bytes_from(self.base.wrapping_add(address)))
+    }
+
+    /// From `address` to the end of its segment.
+    fn bytes_from(&self, address: u64) -> Option<&'a [u8]> {
+        let segment = self.segment_at(address)?;
+        let end = self.base.wrapping_add(segment.p_vaddr) + segment.p_memsz;
+        // SAFETY: the segment stays mapped for as long as the loader shows us the object, and
+        // callers read only the loader's tables in it.
+        Some(unsafe { std::slice::from_raw_parts(address as *const u8, (end - address) as usize) })
+    }
+}
+
+/// In the order of loading. No library is unloaded meanwhile. `visitor` may call this again.
+pub(super) fn for_each_object<Visitor: FnMut(&Object)>(mut visitor: Visitor) {
+    unsafe extern "C" fn visit<Visitor: FnMut(&Object)>(
         info: *mut libc::dl_phdr_info,
         _: usize,
         data: *mut c_void,
@@ -55,12 +153,9 @@ fn for_each_object(mut visitor: Visitor) {
             let segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
             (CStr::from_ptr(info.dlpi_name), segments)
         };
-        visitor(as_path(name.to_bytes()), &|address| {
-            let offset = address.wrapping_sub(info.dlpi_addr);
-            segments.iter().any(|segment| offset.wrapping_sub(segment.p_vaddr) < segment.p_memsz)
-        });
+        visitor(&Object { path: as_path(name.to_bytes()), base: info.dlpi_addr, segments });
         0
     }
     // SAFETY: `visit` takes the pointer for what it is, and only during this call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut visitor).cast()) };
+    unsafe { libc::dl_iterate_phdr(Some(visit::<Visitor>), (&raw mut visitor).cast()) };
 }

@@ -29,7 +29,9 @@ fn declared(header: &str) -> BTreeSet<String> {
 #[test]
 fn the_exports_are_exactly_what_the_headers_declare() {
     let (standard, extensions) = (declared("hip/hiprtc.h"), declared("hiprtc_ext.h"));
-    assert_eq!(exports(&OURS.join("libhiprtc.so")), &standard | &extensions);
+    let mut ours = exports(&OURS.join("libhiprtc.so"));
+    assert!(ours.remove("__gmon_start__"), "it tells us of each library that is loaded");
+    assert_eq!(ours, &standard | &extensions);
     let amds = exports(&amd_library()).into_iter().filter(|name| name.starts_with("hiprtc"));
     assert_eq!(standard, amds.collect());
 }

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::output::{self, Format, without_label};
 use hiprtc::internal::launch::Launch;
-use hiprtc::internal::{HipVersion, Settings, context, device};
+use hiprtc::internal::{Settings, context, device};
 use hiprtc::{Program, Target};
 use serde::Serialize;
 
@@ -30,9 +30,9 @@ pub fn main(format: Format) -> Result {
             checks.push(check("settings", Err(error.into()), "correct or unset that variable"))
         }
     }
-    let library = match crate::run::library_folder() {
-        Some(folder) => format!("switch a program over with LD_LIBRARY_PATH={}", folder.display()),
-        None => "only the command is installed; `make install` adds libhiprtc.so".into(),
+    let library = match crate::run::library() {
+        Some(file) => format!("{}; switch a program over with `hiprtc run`", file.display()),
+        None => "only the command is installed; pip or `make install` adds libhiprtc.so".into(),
     };
     checks.push(check("library", Ok(library), ""));
     let line = |check: &Check| {
@@ -52,17 +52,18 @@ fn rocm_checks() -> Vec<Check> {
     let context = match context::current() {
         Ok(context) => context,
         Err(error) => {
-            return vec![check("ROCm", Err(error.into()), "install ROCm, or set HIPRTC_ROCM_PATH")];
+            return vec![check(
+                "ROCm",
+                Err(error.into()),
+                "install ROCm, or set the variable named above",
+            )];
         }
     };
     let (rocm, version) = (&context.rocm, context.rocm.hip_version);
-    let found = format!("HIP {version} with {}, found through {}", rocm.comgr, rocm.found_by);
-    let is_exact = version != HipVersion::release(version.major, 0);
-    let found = if is_exact {
-        Ok(found)
-    } else {
-        Err(format!("{found}; it states only its major version").into())
-    };
+    let found = format!(
+        "HIP {version} with {} and {}, found through {}",
+        rocm.comgr, rocm.header_library, rocm.found_by
+    );
     let device = device::current(rocm);
     let gpu = device.as_ref().map_or_else(
         |why| format!("none, as {why}; compiles need --offload-arch"),
@@ -71,7 +72,7 @@ fn rocm_checks() -> Vec<Check> {
     let worker = Launch::for_context(&context).start(Some(std::process::id()));
     let worker = worker.map(|worker| worker.executable.display().to_string()).map_err(Into::into);
     vec![
-        check("ROCm", found, "set HIPRTC_HIP_VERSION to what `hipconfig --version` prints"),
+        check("ROCm", Ok(found), ""),
         check("GPU", Ok(gpu), ""),
         check(
             "worker",

@@ -1,6 +1,5 @@
 //! The `hiprtc` command, which is also the library's worker.
 
-mod alias;
 mod cache;
 mod compile;
 mod doctor;

@@ -1,17 +1,18 @@
 //! `hiprtc run`.
 
-use crate::{Result, alias, summary};
-use hiprtc::internal::{TALLY_NAME, TALLY_VARIABLE};
+use crate::{Result, summary};
+use hiprtc::internal::switch;
 use std::ffi::OsString;
-use std::mem::ManuallyDrop;
-use std::os::fd::AsRawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitCode, ExitStatus};
-use std::{env, fs, io};
+use std::{env, io};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// Compile each program with many kernels on up to N cores [default N: 0, for all]
+    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, default_missing_value = "0")]
+    split_compile: Option<u32>,
     #[command(flatten)]
     summary: summary::Arguments,
     /// The program and its arguments
@@ -19,7 +20,8 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-pub const NAMES: [&str; 3] = ["libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"];
+/// A wheel can hold no links, so it has only the first. A bundle may have only the second.
+const NAMES: [&str; 2] = ["libhiprtc.so.7", "libhiprtc.so.6"];
 const FORWARDED: [i32; 7] = [
     libc::SIGINT,
     libc::SIGTERM,
@@ -30,37 +32,23 @@ const FORWARDED: [i32; 7] = [
     libc::SIGALRM,
 ];
 
-/// The folder of the library that was built or installed with this command.
-pub fn library_folder() -> Option<PathBuf> {
+/// The library that was built or installed with this command.
+pub fn library() -> Option<PathBuf> {
     let own_folder = env::current_exe().ok()?.with_file_name("");
     let folders = ["../lib/hiprtc-rs", "."]
         .into_iter()
         .filter_map(|place| own_folder.join(place).canonicalize().ok());
-    folders.into_iter().find(|folder| NAMES.iter().all(|name| folder.join(name).exists()))
+    let mut files = folders.flat_map(|folder| NAMES.map(|name| folder.join(name)));
+    files.find(|file| file.exists())
 }
 
-pub fn main(Arguments { summary, command }: &Arguments) -> Result {
-    let folder = library_folder()
-        .ok_or("libhiprtc.so is not installed with this command; use `make install`")?;
-    let tally =
-        fs::File::from(rustix::fs::memfd_create(TALLY_NAME, rustix::fs::MemfdFlags::CLOEXEC)?);
-    let folder = for_the_loader(&folder)?;
-    let mut preloaded = format!("{folder}/{}", NAMES[0]);
-    for file in alias::files(NAMES[0]) {
-        preloaded += &format!(":{}", for_the_loader(&file)?);
-    }
-    let prepend = |name: &'static str, mut first: OsString| {
-        if let Some(rest) = env::var_os(name).filter(|rest| !rest.is_empty()) {
-            first.extend([":".into(), rest]);
-        }
-        (name, first)
-    };
+pub fn main(Arguments { split_compile, summary, command }: &Arguments) -> Result {
+    let library = library()
+        .ok_or("libhiprtc.so is not installed with this command; use pip or `make install`")?;
+    let (tally, tally_variable) = switch::new_tally()?;
     let mut program = Command::new(&command[0]);
-    program.args(&command[1..]).env(TALLY_VARIABLE, by_descriptor(&tally)).envs([
-        // Preloading wins over `RPATH` and over the copies of these calls in `libamdhip64`.
-        prepend("LD_PRELOAD", preloaded.into()),
-        prepend("LD_LIBRARY_PATH", folder.into()),
-    ]);
+    program.args(&command[1..]).envs(switch::variables(&library)?).envs([tally_variable]);
+    program.envs(split_compile.map(|parts| ("HIPRTC_SPLIT_COMPILE", parts.to_string())));
     let status = match run_with_signals(&mut program) {
         Ok(status) => status,
         Err(error) => {
@@ -70,18 +58,6 @@ pub fn main(Arguments { summary, command }: &Arguments) -> Result {
     };
     summary::report(summary, &tally)?;
     Ok(end_like(status))
-}
-
-fn by_descriptor(file: &fs::File) -> String {
-    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
-}
-
-/// The loader splits its lists at some characters. A path with one goes by a descriptor.
-fn for_the_loader(path: &Path) -> io::Result<String> {
-    match path.to_str().filter(|path| !path.contains([' ', ':', ';', '$'])) {
-        Some(path) => Ok(path.into()),
-        None => Ok(by_descriptor(&ManuallyDrop::new(fs::File::open(path)?))),
-    }
 }
 
 /// Passes on the signals that are sent to this process alone. A terminal's reach both by themselves.

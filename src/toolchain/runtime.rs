@@ -1,0 +1,62 @@
+//! The HIP runtime, `libamdhip64`. It starts threads, so once loaded it stays.
+
+use super::layout::{self, COMGR, Names, RUNTIME};
+use super::loaded;
+use crate::codec::as_path;
+use crate::model::{HipVersion, Installation};
+use libloading::Library;
+use std::ffi::c_int;
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+pub enum RuntimeError {
+    #[error("its HIP runtime cannot be loaded beside {}, which the program uses", .0.display())]
+    OtherRocm(PathBuf),
+    #[error("its HIP runtime cannot be asked: {}", std::error::Error::source(.0).unwrap_or(.0))]
+    Unusable(#[from] libloading::Error),
+    #[error("its HIP runtime answered with error {0}")]
+    Refused(c_int),
+}
+
+/// The runtime that the program uses, else the one that AMD's library would load.
+pub fn for_installation(rocm: &Installation) -> Option<ManuallyDrop<Library>> {
+    let major = rocm.hip_version.major;
+    let (folder, majors) = (as_path(&rocm.header_library).with_file_name(""), [major]);
+    let mut candidates = (loaded::libraries(&[RUNTIME]).into_iter())
+        .chain([format!("{RUNTIME}.so").into()])
+        .chain(layout::files(&folder, RUNTIME, &majors, Names::Renamed))
+        .chain([format!("{RUNTIME}.so.{major}").into()]);
+    candidates.find_map(|name| load(&name).ok())
+}
+
+/// It needs no GPU.
+pub fn version(file: &Path) -> Result<HipVersion, RuntimeError> {
+    // Two runtimes would bring two COMGRs, which abort a process.
+    let is_it = |other: &PathBuf| other.canonicalize().ok() == file.canonicalize().ok();
+    let present = loaded::libraries(&[RUNTIME, COMGR]);
+    if let Some(other) = present.first().filter(|_| !present.iter().any(is_it)) {
+        return Err(RuntimeError::OtherRocm(other.clone()));
+    }
+    let (runtime, mut number) = (load(file)?, 0);
+    // SAFETY: this is the function's type in HIP's header, and the pointer is to our value.
+    let status = unsafe {
+        runtime.get::<unsafe extern "C" fn(*mut c_int) -> c_int>("hipRuntimeGetVersion")?(
+            &mut number,
+        )
+    };
+    if status != 0 {
+        return Err(RuntimeError::Refused(status));
+    }
+    let number = number as u32;
+    Ok(HipVersion {
+        major: number / 10_000_000,
+        minor: number / 100_000 % 100,
+        patch: number % 100_000,
+    })
+}
+
+fn load(name: &Path) -> Result<ManuallyDrop<Library>, libloading::Error> {
+    // SAFETY: the HIP runtime is made to be loaded at any time; AMD's library loads it so too.
+    unsafe { Library::new(name) }.map(ManuallyDrop::new)
+}
