@@ -1,4 +1,4 @@
-//! Names the build, sets the link flags, and adds the library's versioned file names.
+//! Names the build, sets the link flags, and gives the library its other names.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io, os::unix::fs::symlink};
@@ -17,12 +17,24 @@ fn main() -> io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let products = out.ancestors().nth(3).expect("OUT_DIR is PROFILE/build/PACKAGE/out");
     for name in ["libhiprtc.so.6", "libhiprtc.so.7"] {
-        match symlink("libhiprtc.so", products.join(name)) {
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
-            _ => {}
-        }
+        link(Path::new("libhiprtc.so"), &products.join(name))?;
     }
-    Ok(())
+
+    // maturin builds the command, and adds this folder to the wheel. See pyproject.toml.
+    let data = format!("hiprtc_rs-{}.data/data/lib/hiprtc-rs", env!("CARGO_PKG_VERSION"));
+    fs::create_dir_all(out.join(&data))?;
+    // The link is relative, so that it holds in a copy of the build folder.
+    link(
+        &Path::new(&"../".repeat(7)).join("deps/libhiprtc.so"),
+        &out.join(data).join("libhiprtc.so.7"),
+    )
+}
+
+fn link(target: &Path, name: &Path) -> io::Result<()> {
+    match symlink(target, name) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        result => result,
+    }
 }
 
 fn hash_tree(path: &Path, hasher: &mut blake3::Hasher) -> io::Result<()> {
