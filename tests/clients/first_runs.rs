@@ -6,6 +6,9 @@ use object::{Object, ObjectSection, ObjectSymbol};
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+/// Our default unit id. It is in a symbol's name, so its length moves the sections.
+const OUR_UNIT_ID: &str = "-cuid=hiprtc";
+
 /// The instructions of each function, and the descriptor of each kernel without the distance to
 /// its instructions. Neither depends on the order of the functions, unless they call each other.
 fn functions(code: &[u8]) -> BTreeMap<String, Vec<u8>> {
@@ -47,7 +50,7 @@ fn first_run(client: Client, sandbox: &Sandbox, programs: RangeInclusive<usize>)
     }
     let mut amds = sandbox.amds(&[]);
     for (index, job) in run.jobs.iter().enumerate() {
-        let amds = amds.compile(job).ok().code;
+        let amds = amds.compile(&job.clone().with(&[OUR_UNIT_ID])).ok().code;
         assert!(
             run.loaded.iter().any(|ours| is_same_code(job, ours, &amds)),
             "{client:?} did not load AMD's code for program {index}, {}",
