@@ -21,12 +21,13 @@ demo: all
 
 # SKIP leaves out the tests whose names hold its words.
 test: all
-	$(CARGO) test --release --locked -- $(addprefix --skip=,$(SKIP))
+	redis=$$(scripts/find-redis) && PATH="$$PATH:$$redis" \
+	  $(CARGO) test --release --locked -- $(addprefix --skip=,$(SKIP))
 
-# Only ROCm 7.2 comes with rocFFT and the bundler, and only 6.3 runs beside the machine's Python.
+# Only ROCm 7.2 runs whole clients and the bundler, and only 6.3 runs beside the machine's Python.
 test-clients: all
 	scripts/unpack-clients
-	ROCM=6.3 $(CARGO) test --release --locked --test clients -- --skip rocfft --skip bundler
+	ROCM=6.3 $(CARGO) test --release --locked --test clients -- --skip rocfft --skip bundler --skip first_runs::
 	ROCM=7.2 $(CARGO) test --release --locked --test clients -- --skip hip_python
 
 soak: all
@@ -39,6 +40,8 @@ fuzz: all
 	ROCM=6.3 scripts/with-rocm scripts/fuzz '$(BUILT)' $(FUZZ_SECONDS) $(TARGETS)
 
 # CASES picks some, as in CASES='small hashcat'. A whole run also draws the README's chart.
+# The clients need ROCm 7.2 in .deps; `make bench ROCM=` times the rest on the installed ROCm.
+bench: ROCM := $(or $(ROCM),7.2)
 bench: all
 	scripts/unpack-clients
 	$(CARGO) bench --locked --bench speed -- $(or $(CASES),--chart docs/speed.svg)
