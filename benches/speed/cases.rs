@@ -7,7 +7,8 @@ use std::fs;
 
 pub type Case = fn() -> Vec<Row>;
 
-pub const ALL: [(&str, Case); 13] = [
+pub const ALL: [(&str, Case); 14] = [
+    ("clients", crate::clients::rows),
     ("small", small_kernels),
     ("first", first_compiles),
     ("openings", shared_openings),

@@ -1,37 +1,56 @@
-//! AMD's times beside ours, as pairs of bars. Each pair has its own scale.
+//! AMD's times beside ours, as groups of bars. Each group has its own scale.
 
 use crate::Row;
+use crate::clients::BOUND;
 
-const LEFT: f64 = 330.0;
-const LONGEST: f64 = 380.0;
+const LEFT: f64 = 300.0;
+const LONGEST: f64 = 430.0;
+const BAR_SPACING: usize = 16;
+const GROUP_GAP: usize = 12;
+
+/// The label and the colour of each bar of a group.
+const SERIES: [(&str, &str); 3] = [
+    ("AMD's library", "#999"),
+    ("hiprtc-rs", "#1769aa"),
+    ("Optimiser and code generator alone", "#b9d7ee"),
+];
+
+fn rectangle(x: f64, y: usize, width: f64, colour: &str, label: &str) -> String {
+    format!(
+        "<rect x=\"{x}\" y=\"{y}\" width=\"{width:.0}\" height=\"14\" fill=\"{colour}\"/>\
+         <text x=\"{:.0}\" y=\"{}\">{label}</text>\n",
+        x + width + 6.0,
+        y + 12
+    )
+}
 
 pub fn svg(title: &str, rows: &[Row]) -> String {
-    let rows: Vec<_> = rows.iter().filter(|row| row.is_charted).collect();
-    let mut svg = format!(
-        r##"<svg xmlns="http://www.w3.org/2000/svg" width="860" height="{}" font-family="sans-serif" font-size="13">
+    let mut body = String::new();
+    for (index, (label, colour)) in SERIES.into_iter().enumerate() {
+        body += &rectangle(LEFT + 130.0 * index as f64, 36, 14.0, colour, label);
+    }
+    let mut y = 66;
+    for (index, row) in rows.iter().enumerate().filter(|(_, row)| row.is_charted) {
+        body += &format!("<text x=\"12\" y=\"{}\">{}</text>\n", y + 20, row.name);
+        let bound = rows.get(index + 1).filter(|next| next.name == BOUND).map(|next| next.ours);
+        let times = [row.baseline, row.ours].into_iter().chain(bound);
+        for (series, time) in times.enumerate() {
+            let width = (LONGEST * time / row.baseline.max(row.ours)).max(1.0);
+            let digits = usize::from(time < 100.0);
+            let mut label = format!("{time:.digits$} {}", row.unit);
+            if series > 0 {
+                label += &format!(", {:.1}x", row.baseline / time);
+            }
+            body += &rectangle(LEFT, y, width, SERIES[series].1, &label);
+            y += BAR_SPACING;
+        }
+        y += GROUP_GAP;
+    }
+    format!(
+        r#"<svg xmlns="http://www.w3.org/2000/svg" width="860" height="{y}" font-family="sans-serif" font-size="13">
 <rect width="100%" height="100%" fill="white"/>
 <text x="12" y="24" font-size="15" font-weight="bold">{title}</text>
-<rect x="500" y="13" width="12" height="12" fill="#999"/><text x="518" y="24">AMD's library</text>
-<rect x="620" y="13" width="12" height="12" fill="#1769aa"/><text x="638" y="24">hiprtc-rs</text>
-"##,
-        50 + 42 * rows.len()
-    );
-    for (index, row) in rows.iter().enumerate() {
-        let top = 44 + 42 * index;
-        svg += &format!("<text x=\"12\" y=\"{}\">{}</text>\n", top + 20, row.name);
-        let ratio = format!(", {:.1}x", row.baseline / row.ours);
-        for (y, time, colour, note) in
-            [(top, row.baseline, "#999", ""), (top + 16, row.ours, "#1769aa", &*ratio)]
-        {
-            let width = (LONGEST * time / row.baseline.max(row.ours)).max(1.0);
-            let digits = usize::from(time < 10.0);
-            svg += &format!(
-                "<rect x=\"{LEFT}\" y=\"{y}\" width=\"{width:.0}\" height=\"14\" fill=\"{colour}\"/>\
-                 <text x=\"{:.0}\" y=\"{}\">{time:.digits$} ms{note}</text>\n",
-                LEFT + width + 6.0,
-                y + 12
-            );
-        }
-    }
-    svg + "</svg>\n"
+{body}</svg>
+"#
+    )
 }

@@ -4,6 +4,7 @@
 
 mod cases;
 mod chart;
+mod clients;
 mod interfaces;
 mod kernels;
 #[path = "../../tests/support/mod.rs"]
