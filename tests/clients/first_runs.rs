@@ -74,7 +74,8 @@ fn cupy_gets_amds_code_and_hits_every_time_in_a_second_run() {
         second.log
     );
     assert!(second.loaded.iter().all(|code| first.loaded.contains(code)));
-    for (job, earlier) in second.jobs.iter().zip(&first.jobs) {
+    // All but the first program have a new name in each run.
+    for (job, earlier) in second.jobs.iter().zip(&first.jobs).skip(1) {
         assert!(second.log.contains(&text(&job.name)), "{}", second.log);
         assert!(!second.log.contains(&text(&earlier.name)), "{}", second.log);
     }
