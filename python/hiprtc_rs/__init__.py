@@ -6,10 +6,8 @@
 Stats(compiles=0, hits=0, seconds_waited=0.0)
 """
 
-from __future__ import annotations
-
+# This also runs on Python 3.6, which RHEL 8 has.
 import ctypes
-import functools
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -36,7 +34,7 @@ class _Stats(ctypes.Structure):
     )
 
 
-def enable(*, split_compile: bool | int | None = None) -> None:
+def enable(*, split_compile: "bool | int | None" = None) -> None:
     """Makes all that is imported from now on, and every child process, use hiprtc-rs.
 
     It does what `hiprtc run` does, and may be called again. It raises `RuntimeError` if AMD's
@@ -67,7 +65,6 @@ def stats() -> Stats:
     return Stats(counts.compiles, counts.hits, counts.seconds_waited)
 
 
-@functools.lru_cache(maxsize=None)
 def _library() -> ctypes.CDLL:
     # The prefix is above lib/python3.N/site-packages, or with `pip --target` that folder itself.
     packages = Path(__file__).absolute().parent.parent
