@@ -147,3 +147,31 @@ impl fmt::Display for Target {
             .try_for_each(|(name, on)| write!(formatter, ":{name}{}", if *on { '+' } else { '-' }))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Target;
+
+    #[test]
+    fn old_and_new_triples_name_the_same_targets() {
+        let shown = |target: Option<Target>| target.map(|target| target.to_string());
+        for (name, id) in [
+            ("amdgcn-amd-amdhsa--gfx90a:xnack-", Some("gfx90a:xnack-")),
+            ("hip-amdgcn-amd-amdhsa-gfx906", Some("gfx906")),
+            ("amdgpu9.0a-amd-amdhsa--gfx90a", Some("gfx90a")),
+            ("hipv4-amdgpu11-amd-amdhsa--gfx11-generic", Some("gfx11-generic")),
+            ("hip-spirv64-amd-amdhsa--amdgcnspirv", None),
+            ("host-x86_64-unknown-linux-gnu-", None),
+        ] {
+            assert_eq!(shown(Target::from_isa_name(name)).as_deref(), id, "{name}");
+        }
+        for (triple, id) in [
+            ("amdgpu9.0a-amd-amdhsa", Some("gfx90a")),
+            ("amdgpu10.30-amd-amdhsa", Some("gfx1030")),
+            ("amdgpu9.4-amd-amdhsa", None),
+            ("amdgcn-amd-amdhsa", None),
+        ] {
+            assert_eq!(shown(Target::from_triple(triple)).as_deref(), id, "{triple}");
+        }
+    }
+}

@@ -35,19 +35,24 @@ pub fn on_library_load() {
         return;
     }
     turn_on();
+    // One `dlopen` can load many libraries, each of which calls this. They are last in the list.
     let count = loaded::load_count();
-    if LOAD_COUNT.swap(count, Relaxed) == count {
+    let new = count.saturating_sub(LOAD_COUNT.swap(count, Relaxed));
+    if new == 0 {
         return;
     }
-    for_each_object(|ours| {
-        if ours.is_ours() {
-            for_each_object(|theirs| {
-                if may_be_hiprtc(theirs) && redirect(theirs, ours).is_err() {
+    let mut remaining = 0u64;
+    for_each_object(|_| remaining += 1);
+    for_each_object(|theirs| {
+        if remaining <= new && may_be_hiprtc(theirs) {
+            for_each_object(|ours| {
+                if ours.is_ours() && redirect(theirs, ours).is_err() {
                     let warning = b"hiprtc: the system forbids redirecting AMD's library\n";
                     let _ = rustix::io::write(rustix::stdio::stderr(), warning);
                 }
             });
         }
+        remaining = remaining.saturating_sub(1);
     });
 }
 

@@ -32,10 +32,12 @@ pub fn for_installation(rocm: &Installation) -> Option<ManuallyDrop<Library>> {
 
 /// It needs no GPU.
 pub fn version(file: &Path) -> Result<HipVersion, RuntimeError> {
-    // Two runtimes would bring two COMGRs, which abort a process.
-    let is_it = |other: &PathBuf| other.canonicalize().ok() == file.canonicalize().ok();
+    // Another installation's runtime would bring a second COMGR, which aborts a process.
+    let folder = |library: &Path| library.with_file_name("").canonicalize().ok();
     let present = loaded::libraries(&[RUNTIME, COMGR]);
-    if let Some(other) = present.first().filter(|_| !present.iter().any(is_it)) {
+    if let Some(other) = present.first()
+        && !present.iter().any(|library| folder(library) == folder(file))
+    {
         return Err(RuntimeError::OtherRocm(other.clone()));
     }
     let (runtime, mut number) = (load(file)?, 0);

@@ -47,6 +47,29 @@ fn variables_are_tried_in_order() {
 }
 
 #[test]
+fn hip_path_and_hipconfig_are_the_last_resorts() {
+    let sandbox = Sandbox::new();
+    let (first, second) = (with_patch(&sandbox, "a/lib", 1), with_patch(&sandbox, "b/lib", 2));
+    let hipconfig = second.with_file_name("bin").join("hipconfig");
+    fs::create_dir(hipconfig.parent().unwrap()).unwrap();
+    fs::write(&hipconfig, "").unwrap();
+    let mut ours = sandbox.plain();
+    ours.set_variable("ROCM_PATH", "");
+    ours.set_variable("PATH", hipconfig.parent().unwrap().to_str().unwrap());
+    // An installation in one of the usual places comes first.
+    let mut targets = sandbox.hiprtc(&["targets"]);
+    let is_alone =
+        !targets.env_remove("ROCM_PATH").env("PATH", "").output().unwrap().status.success();
+    let uses = |ours: &mut Driver, patch| {
+        let job = Job::new(VERSION_CHECK).with(&[format!("-DEXPECTED={patch}")]);
+        assert_eq!(ours.compile(&job).status == SUCCESS, is_alone);
+    };
+    uses(&mut ours, 2);
+    ours.set_variable("HIP_PATH", first.parent().unwrap().to_str().unwrap());
+    uses(&mut ours, 1);
+}
+
+#[test]
 fn a_loaded_rocm_wins_and_then_the_one_beside_our_library() {
     let sandbox = Sandbox::new();
     let bundle = with_patch(&sandbox, "bundle", 5);
@@ -261,6 +284,10 @@ fn amds_wheels_have_short_names_and_no_version_file() {
     let folder = packages.join("_rocm_sdk_core/lib");
     let layout = Layout::new(&folder, &versioned("libhiprtc"), ROCM.version.patch);
     link_runtime_into(&folder);
+    // These builds are linked to COMGR, so it is loaded before the runtime is asked.
+    let steps = [("load", layout.comgr.clone()), ("open", layout.hiprtc.clone())];
+    let mut program = Way::Enable.command(&sandbox, &ours, &steps);
+    assert_eq!(Way::Enable.compiles(program.envs(expecting(layout.patch))), 1);
     layout.check(&sandbox, &ours);
 }
 
