@@ -184,16 +184,18 @@ impl Record {
         matches!(self.call, Call::Link { .. })
     }
 
+    /// The recorded targets, unless `others` has some.
+    pub fn targets_or(&self, others: &[Target]) -> Result<Vec<Target>> {
+        let recorded = self.targets.iter().map(|id| id.parse().map_err(super::invalid_option));
+        if others.is_empty() { recorded.collect() } else { Ok(others.to_vec()) }
+    }
+
     /// Makes the call again, for the recorded targets unless `targets` has others.
     pub fn replay(&self, targets: &[Target]) -> Result<Option<Report>> {
-        let recorded = self.targets.iter().map(|id| id.parse().map_err(super::invalid_option));
-        let targets =
-            if targets.is_empty() { recorded.collect::<Result<_>>()? } else { targets.to_vec() };
+        let targets = self.targets_or(targets)?;
         match &self.call {
             Call::Compile { name, source, headers, name_expressions, options } => {
-                let mut program = Program::new(name, source)?;
-                headers.iter().try_for_each(|(name, text)| program.add_header(name, text))?;
-                name_expressions.iter().try_for_each(|text| program.add_name_expression(text))?;
+                let mut program = program(name, source, headers, name_expressions)?;
                 program.compile_for(&targets, options).map(|()| program.report())
             }
             Call::Link { inputs, options } => {
@@ -204,6 +206,19 @@ impl Record {
             }
         }
     }
+}
+
+/// The program of a recorded compile.
+pub fn program(
+    name: &[u8],
+    source: &[u8],
+    headers: &BTreeMap<BString, BString>,
+    name_expressions: &[BString],
+) -> Result<Program> {
+    let mut program = Program::new(name, source)?;
+    headers.iter().try_for_each(|(name, text)| program.add_header(name, text))?;
+    name_expressions.iter().try_for_each(|text| program.add_name_expression(text))?;
+    Ok(program)
 }
 
 fn damaged() -> Error {
