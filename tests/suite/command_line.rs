@@ -1,7 +1,9 @@
 //! The `hiprtc` command.
 
 use crate::support::*;
+use hiprtc::internal::record;
 use serde_json::Value;
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::process::Command;
 
@@ -170,4 +172,161 @@ fn recordings_of_format_1_still_open() {
     let folder = project("tests/recordings/format-1");
     let output = succeed(&mut Sandbox::new().hiprtc(&["replay", folder.to_str().unwrap()]));
     assert_eq!(text(&output.stdout), "2 replayed, 0 from the cache, 0 failed\n");
+}
+
+#[test]
+fn recordings_of_format_2_still_open() {
+    let folder = project("tests/recordings/format-2");
+    let reports = json(&mut Sandbox::new().hiprtc(&["replay", folder.to_str().unwrap()]));
+    let names: Vec<_> = reports.as_array().unwrap().iter().map(|report| &report["name"]).collect();
+    assert_eq!(names, ["second.cu", "first.cu"]);
+}
+
+#[test]
+fn a_recording_keeps_the_order_of_calls_and_each_long_header_once() {
+    let sandbox = Sandbox::new();
+    let folder = sandbox.path("work/records");
+    let header = format!("// {}\n#define VALUE 7", "long ".repeat(100_000));
+    let job = Job::new(b"#include <long.h>\n__device__ int v = VALUE; // caf\xe9")
+        .header("long.h", &header)
+        .header("short.h", "int s;")
+        .expression("&v")
+        .with(&["-DSPACED=a b"]);
+    let names = ["d.cu", "a.cu", "c.cu", "a.cu", "b.cu"];
+    let mut recorder = sandbox.ours(&[("HIPRTC_RECORD_DIR", "records"), ("CPATH", "/absent")]);
+    names.iter().for_each(|name| drop(recorder.compile(&job.clone().named(name)).ok()));
+
+    let files = record::files(&folder).unwrap();
+    let headers: Vec<_> = fs::read_dir(folder.join("headers")).unwrap().flatten().collect();
+    assert!(headers.len() == 1 && files.iter().all(|file| file.metadata().unwrap().len() < 1000));
+    let replayed = json(&mut sandbox.hiprtc(&["replay", "records"]));
+    let replayed = replayed.as_array().unwrap();
+    assert!(replayed.iter().map(|report| &report["name"]).eq(names.iter()));
+    assert!(replayed.iter().all(|report| report["hit"] == true));
+
+    let inspect = || sandbox.hiprtc(&["inspect", files[0].to_str().unwrap()]);
+    let shown = text(&succeed(&mut inspect()).stdout);
+    for words in [
+        "d.cu for gfx90a",
+        "-DSPACED=a b",
+        "CPATH=/absent",
+        "short.h, 6 bytes",
+        "expression v",
+        "v = VALUE;",
+    ] {
+        assert!(shown.contains(words), "{shown}");
+    }
+    assert!(json(&mut inspect())["headers"][0]["text"] == *header);
+    fs::write(headers[0].path(), "#define VALUE 8").unwrap();
+    fails(&mut sandbox.hiprtc(&["replay", "records"]), "that file has changed");
+    fs::remove_file(headers[0].path()).unwrap();
+    fails(&mut inspect(), "the header 'long.h' should be in");
+}
+
+#[test]
+fn replay_compares_times_and_code_with_amds_library() {
+    let sandbox = Sandbox::new();
+    let templates = "__device__ int table[9]; __attribute__((noinline)) __device__ int get(int i) { return table[i]; }
+        template <int N> __global__ void k(int* x) { *x = get(*x) + N; }";
+    let templates = (0..8).fold(Job::new(templates), |job, n| job.expression(&format!("k<{n}>")));
+    let cases = [
+        (Job::new("#include <a.h>").header("a.h", "__device__ int v = VALUE;"), &["same"][..]),
+        (Job::new("#pragma clang __debug crash"), &["both_fail"]),
+        (templates.clone(), &["same_in_another_order", "same"]),
+        (templates.target("gfx1100"), &["same_in_another_order", "same"]),
+        (Job::fresh().with(&["--fmad=false"]), &["only_amds_fails"]),
+        (Job::fresh().with(&["-fgpu-rdc"]), &["bitcode"]),
+    ];
+    let mut recorder = sandbox
+        .ours(&[("HIPRTC_RECORD_DIR", "records"), ("HIPRTC_COMPILE_OPTIONS_APPEND", "-DVALUE=1")]);
+    let compiled: Vec<_> = cases.iter().map(|(job, _)| recorder.compile(job)).collect();
+    recorder.link(&LinkJob::new(&[("a", &compiled[5].bitcode)])).ok();
+
+    let mut compare = sandbox.hiprtc(&["replay", "--compare", "records", "--json"]);
+    let output = succeed(compare.env("HIPRTC_LOG", "1"));
+    assert!(!text(&output.stderr).contains("cache hit"), "ours must start from an empty cache");
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let compiles = report["compiles"].as_array().unwrap();
+    assert_eq!((compiles.len(), &report["links_left_out"]), (cases.len(), &1.into()));
+    for (compile, (_, verdicts)) in compiles.iter().zip(&cases) {
+        assert!(verdicts.iter().any(|verdict| compile["verdict"] == *verdict), "{compile}");
+    }
+    assert!(["amd_seconds", "our_seconds"].iter().all(|time| report[time].as_f64() > Some(0.01)));
+}
+
+#[test]
+fn replay_reports_code_that_differs() {
+    let sandbox = Sandbox::new();
+    let source =
+        "#include <value.h>\ntemplate <int N> __global__ void k(int* x) { *x = N + VALUE; }";
+    let job = Job::new(source).expression("k<1>").expression("k<2>").with(&["-I."]);
+    let header = sandbox.write("value.h", "#define VALUE 1");
+    let mut recorder = sandbox.ours(&[("HIPRTC_RECORD_DIR", "records")]);
+    recorder.compile(&job).ok();
+    // Our side starts its worker after AMD's has finished, and this one edits the header first.
+    let worker = format!(
+        "#!/bin/sh\necho '#define VALUE 2' >'{}'\nexec '{}' \"$@\"",
+        header.display(),
+        OURS.join("hiprtc").display()
+    );
+    sandbox.write("script", worker);
+    succeed(sandbox.command("install").args(["script", "worker"]));
+    let mut compare = sandbox.hiprtc(&["replay", "--compare", "records"]);
+    let output = compare.env("HIPRTC_WORKER", "worker").output().unwrap();
+    let shown = text(&output.stdout);
+    assert!(!output.status.success() && shown.contains("1 compile: DIFFERENT code"), "{shown}");
+    assert!(shown.contains("times as fast"), "{shown}");
+}
+
+#[test]
+fn occupancy_is_what_the_compiler_reckons() {
+    let sandbox = Sandbox::new();
+    // The bounds are such that the largest workgroup is the best, on which all releases agree.
+    let mut source = String::new();
+    let mut kernel = |threads: u32, lds_bytes: u32, registers: &str| {
+        source += &format!(
+            "extern \"C\" __global__ __launch_bounds__({threads}) void k{}(int* x) {{
+                __shared__ char s[{lds_bytes}]; asm volatile(\"\" :: \"v\"((int)(long)s) : {registers}); }}\n",
+            source.len()
+        );
+    };
+    for vgprs in [7, 24, 40, 63, 64, 84, 96, 97, 128, 168, 250] {
+        kernel(256, 4, &format!("\"v{vgprs}\""));
+    }
+    for sgprs in [70, 80, 90, 99] {
+        kernel(256, 4, &format!("\"s{sgprs}\""));
+    }
+    for (threads, lds_bytes) in [(64, 3000), (64, 20000), (256, 9000), (256, 33000), (512, 40000)] {
+        kernel(threads, lds_bytes, "\"v1\"");
+    }
+    sandbox.write("k.cu", source);
+    let mut limits = BTreeSet::new();
+    for (target, option) in [
+        ("gfx906", "-O3"),
+        ("gfx908", "-O3"),
+        ("gfx90a", "-O3"),
+        ("gfx942", "-O3"),
+        ("gfx1010", "-O3"),
+        ("gfx1030", "-mcumode"),
+        ("gfx1100", "-O3"),
+        ("gfx1100", "-mwavefrontsize64"),
+        ("gfx1102", "-O3"),
+        ("gfx1200", "-O3"),
+    ] {
+        let compile = |more: &[&str]| {
+            let arguments = [&["compile", "k.cu", "-t", target], more, &["--", option]].concat();
+            text(&succeed(&mut sandbox.hiprtc(&arguments)).stdout)
+        };
+        let assembly = compile(&["--emit", "assembly", "-o", "-"]);
+        let stated = assembly.lines().filter_map(|line| line.strip_prefix("; Occupancy: "));
+        compile(&[]);
+        let objects = json(&mut sandbox.hiprtc(&["inspect", "k.hsaco"]));
+        let kernels = objects[0]["kernels"].as_array().unwrap().iter();
+        let ours = kernels.clone().map(|kernel| kernel["occupancy"]["waves_per_simd"].to_string());
+        assert_eq!(Vec::from_iter(ours), Vec::from_iter(stated), "{target} {option}");
+        limits.extend(kernels.map(|kernel| kernel["occupancy"]["limited_by"].to_string()));
+    }
+    assert!(limits.iter().eq(["\"LDS\"", "\"SGPRs\"", "\"VGPRs\"", "null"]), "{limits:?}");
+    let shown = text(&succeed(&mut sandbox.hiprtc(&["inspect", "k.hsaco"])).stdout);
+    assert!(shown.contains("occupancy  5 of 16 waves per SIMD, limited by VGPRs"), "{shown}");
 }

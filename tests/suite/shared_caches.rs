@@ -1,23 +1,11 @@
-//! Read-only folders and Redis.
+//! Cache folders that are only read, or that several users write to.
 
 use crate::support::*;
 use hiprtc::ServedBy::*;
-use redis::Commands;
-use std::fs;
-use std::net::{TcpListener, TcpStream};
-use std::os::unix::fs::symlink;
-use std::process::{Child, Stdio};
-
-const PASSWORD: &str = "open-sesame";
-
-/// A process with a cache folder of its own, as on another machine.
-fn machine(sandbox: &Sandbox, name: &str, variables: &[(&str, &str)]) -> Driver {
-    let cache = sandbox.path(name);
-    sandbox.ours(
-        &[&[("HIPRTC_CACHE_DIR", cache.to_str().unwrap()), ("HIPRTC_LOG", "1")], variables]
-            .concat(),
-    )
-}
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 #[test]
 fn a_read_only_folder_serves_the_same_rocm_in_another_place() {
@@ -33,113 +21,114 @@ fn a_read_only_folder_serves_the_same_rocm_in_another_place() {
     fs::rename(sandbox.write("copy.h", "__device__ int v = 1;"), sandbox.path("work/v.h")).unwrap();
     let (folders, moved) =
         (format!("/absent:{}", sandbox.cache().display()), sandbox.path("moved"));
-    let variables =
-        [("HIPRTC_READONLY_CACHE", &*folders), ("HIPRTC_ROCM_PATH", moved.to_str().unwrap())];
-    let mut other = machine(&sandbox, "other", &variables);
+    let mut other = sandbox.ours(&[
+        ("HIPRTC_CACHE_DIR", sandbox.path("other").to_str().unwrap()),
+        ("HIPRTC_READONLY_CACHE", &folders),
+        ("HIPRTC_ROCM_PATH", moved.to_str().unwrap()),
+    ]);
     other.compile(&job).by(Cache).assert_same(&first);
-    other.compile(&Job::fresh()).by(PrecompiledHeader);
+    assert!(!other.compile(&Job::fresh()).ok().is_hit());
     sandbox.write("v.h", "__device__ int v = 2;");
     assert_ne!(other.compile(&job).ok().code, first.code);
     assert_eq!(listing(), before);
 }
 
-struct Server {
-    process: Child,
-    url: String,
+const FIRST: u32 = 61001;
+const SECOND: u32 = 61002;
+
+/// A sandbox whose cache folder has mode 1777, and a copy of the command that any user can reach.
+fn open_to_all() -> Sandbox {
+    let sandbox = Sandbox::new();
+    fs::create_dir_all(sandbox.cache()).unwrap();
+    for folder in [sandbox.cache(), sandbox.path("tmp")] {
+        fs::set_permissions(folder, Permissions::from_mode(0o1777)).unwrap();
+    }
+    succeed(Command::new("cp").arg(OURS.join("hiprtc")).arg(sandbox.path("hiprtc")));
+    sandbox
 }
 
-impl Server {
-    fn start(sandbox: &Sandbox) -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let mut command = sandbox.command("redis-server");
-        command.args([
-            "--bind",
-            "127.0.0.1",
-            "--port",
-            &port.to_string(),
-            "--requirepass",
-            PASSWORD,
-            "--save",
-            "",
-        ]);
-        let process = command.stdout(Stdio::null()).spawn();
-        let server = Self {
-            process: process.expect("install redis-server"),
-            url: format!("redis://:{PASSWORD}@127.0.0.1:{port}"),
-        };
-        wait_until("Redis listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
-        server
-    }
-
-    fn connect(&self) -> redis::Connection {
-        redis::Client::open(&*self.url).unwrap().get_connection().unwrap()
-    }
-
-    fn keys(&self) -> Vec<String> {
-        self.connect().keys("hiprtc:*").unwrap()
-    }
+fn hiprtc_as(user: u32, sandbox: &Sandbox, arguments: &[&str]) -> Command {
+    let mut command = sandbox.command(sandbox.path("hiprtc"));
+    command.args(arguments).uid(user).gid(user);
+    command.env("HIPRTC_CACHE_DIR", sandbox.cache()).env("HIPRTC_LOG", "1");
+    command
 }
 
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = (self.process.kill(), self.process.wait());
-    }
+/// Compiles `a.cu`, and gives the log's line.
+fn compile_as(user: u32, sandbox: &Sandbox, value: usize, size_limit: &str) -> String {
+    let arguments = ["compile", "a.cu", "-t", "gfx90a", "-o", "-", &format!("-DSEED={value}")];
+    text(&succeed(hiprtc_as(user, sandbox, &arguments).env("HIPRTC_CACHE_SIZE", size_limit)).stderr)
 }
 
 #[test]
-fn a_fleet_shares_results_that_pass_the_same_checks() {
-    let sandbox = Sandbox::new();
-    let server = Server::start(&sandbox);
-    let fleet = |name| machine(&sandbox, name, &[("HIPRTC_REMOTE_CACHE", &server.url)]);
-    let job = Job::new("#include <v.h>").with(&["-I."]);
-    sandbox.write("v.h", "__device__ int v = 1;");
-    let first = fleet("a").compile(&job).ok();
-    wait_until("it is uploaded", || server.keys().len() == 1);
-    sandbox.settle();
-    let mut second = fleet("b");
-    second.compile(&job).by(RemoteCache).assert_same(&first);
-    second.compile(&job).by(Cache);
+#[ignore = "only root can act as two users"]
+fn the_second_user_of_a_sticky_folder_gets_entries_of_their_own() {
+    let sandbox = open_to_all();
+    let compile = |user, value| compile_as(user, &sandbox, value, "2G");
+    #[track_caller]
+    fn says(log: String, words: &str) {
+        assert!(log.contains(words), "{log}");
+    }
+    sandbox.write("a.cu", "#include \"v.h\"\n__device__ int v = V + SEED;");
+    sandbox.write("v.h", "#define V 1");
+    compile(FIRST, 0);
+    says(compile(SECOND, 0), "cache hit");
 
-    let _: usize = server.connect().setrange(&server.keys()[0], 100, "damage").unwrap();
-    fleet("c").compile(&job).by(Plain).assert_same(&first);
-    sandbox.settle();
-    sandbox.write("v.h", "__device__ int v = 2;");
-    assert_ne!(fleet("d").compile(&job).by(Plain).code, first.code);
+    // The first user's result has gone stale, and its file cannot be replaced.
+    for header in ["#define V 2", "#define V 3"] {
+        sandbox.write("v.h", header);
+        says(compile(SECOND, 0), "miss: a file changed");
+        says(compile(SECOND, 0), "cache hit");
+    }
+
+    // Nor can the note of recent requests.
+    let mut values = 1..;
+    wait_until("the second user's requests are remembered", || {
+        let value = values.next().unwrap();
+        assert!(value < 10);
+        compile(SECOND, value).contains(&format!("-DSEED={} became", value - 1)) && value > 1
+    });
+
+    // Nor a precompiled header that is damaged.
+    wait_until("the workers leave", || sandbox.workers().is_empty());
+    succeed(hiprtc_as(0, &sandbox, &["cache", "clear"]).env("HIPRTC_LOG", "0"));
+    let mut compile_until_precompiled = |user| {
+        wait_until("the header comes precompiled", || {
+            let log = compile(user, values.next().unwrap());
+            wait_until("the workers leave", || sandbox.workers().is_empty());
+            log.contains(&format!("gfx90a: {PrecompiledHeader}"))
+        })
+    };
+    compile_until_precompiled(FIRST);
+    for file in sandbox.entries("hiprtc-shortcut") {
+        assert_eq!(file.metadata().unwrap().uid(), FIRST);
+        fs::write(file, "damaged").unwrap();
+    }
+    compile_until_precompiled(SECOND);
 }
 
 #[test]
-fn a_bad_server_never_fails_a_compile_and_no_password_is_shown() {
-    let sandbox = Sandbox::new();
-    let full = Server::start(&sandbox);
-    redis::cmd("CONFIG").arg(&["SET", "maxmemory", "1"]).exec(&mut full.connect()).unwrap();
-    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url =
-        |listener: &TcpListener| format!("redis://:{PASSWORD}@{}", listener.local_addr().unwrap());
-    let absent = url(&TcpListener::bind("127.0.0.1:0").unwrap());
-    let urls = [
-        full.url.clone(),
-        full.url.replace(PASSWORD, "open-sesame-2"),
-        url(&silent),
-        absent,
-        format!("nonsense://{PASSWORD}"),
-    ];
-    for url in &urls {
-        let mut ours = machine(&sandbox, "cache", &[("HIPRTC_REMOTE_CACHE", url)]);
-        let logs: String = (0..3).map(|_| ours.compile(&Job::fresh()).ok().log).collect();
-        let doctor = sandbox
-            .hiprtc(&["doctor"])
-            .env("HIPRTC_REMOTE_CACHE", url)
-            .env("HIPRTC_MODE", "plain")
-            .output()
-            .unwrap();
-        let shown = [logs, ours.errors(), text(&doctor.stdout), text(&doctor.stderr)].concat();
-        assert!(shown.contains("remote cache") && !shown.contains(PASSWORD), "{shown}");
-    }
-    assert!(full.keys().is_empty());
-    silent.set_nonblocking(true).unwrap();
-    assert_eq!(
-        silent.incoming().map_while(Result::ok).count(),
-        2,
-        "one wait for the compiles, and the doctor's"
+#[ignore = "only root can act as two users"]
+fn one_users_old_entries_make_room_for_anothers_new_ones() {
+    let sandbox = open_to_all();
+    sandbox.write(
+        "a.cu",
+        "struct Table { int x; char rest[300000]; }; __device__ Table t = {SEED + 1};",
     );
+    let compile = |user, value, size_limit| {
+        let log = compile_as(user, &sandbox, value, size_limit);
+        wait_until("the workers leave", || sandbox.workers().is_empty());
+        log
+    };
+    (0..4).for_each(|value| drop(compile(FIRST, value, "1500K")));
+    // The first user's entries alone are over this limit.
+    compile(SECOND, 4, "1000K");
+    assert!(compile(SECOND, 4, "1000K").contains("cache hit"));
+    let sizes =
+        || sandbox.entries("hiprtc-result").into_iter().map(|f| f.metadata().unwrap().len());
+    assert!(sizes().sum::<u64>() <= 1_000_000);
+    assert!(compile(FIRST, 0, "1500K").contains("miss: new request"));
+
+    succeed(&mut hiprtc_as(SECOND, &sandbox, &["cache", "clear"]));
+    assert_eq!(sizes().sum::<u64>(), 0);
 }

@@ -85,7 +85,7 @@ fn split_advice(tally: &Tally) -> Option<String> {
     (time * 4 > tally.waited()).then(|| {
         format!(
             "  {:.3} s went to programs with many kernels, which can use several cores: \
-             set HIPRTC_COMPILE_OPTIONS_APPEND=--split-compile=0\n",
+             pass --split-compile=0, or set HIPRTC_SPLIT_COMPILE=0\n",
             time.as_secs_f64()
         )
     })
