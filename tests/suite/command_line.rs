@@ -226,9 +226,15 @@ fn a_recording_keeps_the_order_of_calls_and_each_long_header_once() {
 #[test]
 fn replay_compares_times_and_code_with_amds_library() {
     let sandbox = Sandbox::new();
-    let templates = "__device__ int table[9]; __attribute__((noinline)) __device__ int get(int i) { return table[i]; }
-        template <int N> __global__ void k(int* x) { *x = get(*x) + N; }";
-    let templates = (0..8).fold(Job::new(templates), |job, n| job.expression(&format!("k<{n}>")));
+    // Each of these kernels holds the distances to a function and to a string.
+    let kernel = |n| {
+        format!(
+            "template <int N> __global__ void k{n}(const char** x) {{ *x = \"s{n}\" + get(N); }}\n"
+        )
+    };
+    let function = "__device__ int v[9]; __attribute__((noinline)) __device__ int get(int i) { return v[i]; }\n";
+    let templates = Job::new(function.to_owned() + &String::from_iter((0..8).map(kernel)));
+    let templates = (0..8).fold(templates, |job, n| job.expression(&format!("k{n}<{n}>")));
     let cases = [
         (Job::new("#include <a.h>").header("a.h", "__device__ int v = VALUE;"), &["same"][..]),
         (Job::new("#pragma clang __debug crash"), &["both_fail"]),

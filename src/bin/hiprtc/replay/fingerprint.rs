@@ -5,7 +5,6 @@ use blake3::{Hash, Hasher};
 use bstr::ByteSlice;
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 
 #[derive(Serialize, Deserialize)]
 pub struct Fingerprint {
@@ -34,8 +33,8 @@ impl Fingerprint {
 }
 
 /// Each symbol's bytes, without the distances to other symbols.
-fn symbols<'a>(elf: &object::File<'a>) -> Result<BTreeMap<&'a [u8], Vec<u8>>> {
-    let mut symbols = BTreeMap::new();
+fn symbols<'a>(elf: &object::File<'a>) -> Result<Vec<(&'a [u8], Vec<u8>)>> {
+    let mut symbols = Vec::new();
     for symbol in elf.symbols().filter(|symbol| symbol.size() > 0) {
         let name = symbol.name_bytes()?;
         let Some(section) = symbol.section_index() else { continue };
@@ -51,8 +50,12 @@ fn symbols<'a>(elf: &object::File<'a>) -> Result<BTreeMap<&'a [u8], Vec<u8>>> {
             // A kernel's descriptor holds the distance to its instructions here.
             bytes.get_mut(16..24).unwrap_or_default().fill(0);
         }
-        symbols.insert(name, bytes);
+        // Symbols of one name, such as `.str`, are numbered in the order in which they were made.
+        let unnumbered =
+            name.rsplit_once_str(".").filter(|(_, end)| end.iter().all(u8::is_ascii_digit));
+        symbols.push((unnumbered.map_or(name, |(stem, _)| stem), bytes));
     }
+    symbols.sort();
     Ok(symbols)
 }
 
