@@ -1,17 +1,21 @@
 //! Results that a fleet shares through Redis or Valkey. Only workers and `hiprtc doctor` connect.
 
+mod client;
+mod error;
+
+pub use error::{Cause, RemoteError};
+
 use super::{Kind, Store};
-use crate::codec::{Digest, as_path, digest};
+use crate::codec::{Digest, digest};
 use crate::settings::RemoteSettings;
+use client::{address, client};
+use error::unreachable;
 use parking_lot::Mutex;
-use redis::io::tcp::TcpSettings;
-use redis::{Client, Connection, ConnectionAddr, ConnectionInfo, IntoConnectionInfo};
-use redis::{ErrorKind, RedisError, RedisResult, TlsCertificates, Value};
+use redis::{Connection, RedisResult, Value};
 use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::{Duration, Instant, SystemTime};
-use std::{fs, thread};
 
 /// The longest wait for the next byte from a server.
 const SILENCE: Duration = Duration::from_millis(500);
@@ -23,43 +27,6 @@ const LONGEST_EXCHANGE: Duration = Duration::from_secs(60);
 /// How long a server is left alone after a failure that would be costly to repeat.
 const REST: Duration = Duration::from_secs(60);
 const LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
-
-/// Why the remote cache did not do what was asked. It never holds a password.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("remote cache {address}: {cause}")]
-pub struct RemoteError {
-    pub address: String,
-    pub cause: Cause,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
-pub enum Cause {
-    #[error(
-        "it must look like redis://:PASSWORD@HOST:6379 or rediss://..., with any of / ? # % in \
-         the password percent-encoded"
-    )]
-    BadUrl,
-    #[error("cannot use the certificates of SSL_CERT_FILE or SSL_CERT_DIR: {0}")]
-    BadCertificates(String),
-    #[error("unreachable: {0}")]
-    Unreachable(String),
-    #[error("no answer in time")]
-    TimedOut,
-    #[error("the server wants a password")]
-    NoPassword,
-    #[error("the server refuses the password")]
-    WrongPassword,
-    #[error("the server is part of a Redis Cluster, which is not supported, and redirects ({0})")]
-    Redirected(String),
-    #[error("the server is full, and refuses new results")]
-    Full,
-    #[error("the server refuses: {0}")]
-    Refused(String),
-    #[error("the answer is not that of a Redis server")]
-    NotRedis,
-    #[error("left alone for a minute after a failure: {0}")]
-    Resting(Box<Cause>),
-}
 
 /// Any number of threads may use one at once; each exchange has a connection to itself.
 #[derive(Default)]
@@ -241,92 +208,4 @@ fn time_for(bytes: usize) -> Duration {
 
 fn name(key: &Digest) -> String {
     format!("hiprtc:{key}")
-}
-
-/// The parser's own errors are dropped, as they can quote the password.
-fn parse(server: &RemoteSettings) -> Result<ConnectionInfo, Cause> {
-    let info = server.url.as_str().into_connection_info().map_err(|_| Cause::BadUrl)?;
-    // One of these would end the host early, and a piece of the password would pass for the host.
-    let credentials = server.url.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
-    let is_cut = credentials.is_some_and(|(credentials, _)| credentials.contains(['/', '?', '#']));
-    match info.addr() {
-        ConnectionAddr::Tcp(..) | ConnectionAddr::TcpTls { .. } if is_cut => Err(Cause::BadUrl),
-        _ => Ok(info),
-    }
-}
-
-fn address(server: &RemoteSettings) -> String {
-    parse(server).map_or_else(|_| "HIPRTC_REMOTE_CACHE".into(), |info| info.addr().to_string())
-}
-
-fn client(server: &RemoteSettings) -> Result<Client, Cause> {
-    let info = parse(server)?;
-    let login = info.redis_settings().clone().set_skip_set_lib_name();
-    let info =
-        info.set_redis_settings(login).set_tcp_settings(TcpSettings::default().set_nodelay(true));
-    if !matches!(info.addr(), ConnectionAddr::TcpTls { .. }) {
-        return Client::open(info).map_err(|_| Cause::BadUrl);
-    }
-    // This fails only if an earlier call has done it.
-    let _ = rustls_graviola::default_provider().install_default();
-    let certificates = TlsCertificates { client_tls: None, root_cert: authorities(server)? };
-    Client::build_with_tls(info, certificates)
-        .map_err(|error| Cause::BadCertificates(error.to_string()))
-}
-
-/// The PEM text of the authorities that the user trusts. With none, the system's are trusted.
-fn authorities(server: &RemoteSettings) -> Result<Option<Vec<u8>>, Cause> {
-    let folders = server.certificate_folders.iter().flat_map(|path| fs::read_dir(as_path(path)));
-    let in_folders = folders.flatten().flatten().map(|entry| entry.path()).filter(|p| p.is_file());
-    let files = server.certificate_file.iter().map(|path| as_path(path).into()).chain(in_folders);
-    let read = |file: PathBuf| {
-        fs::read(&file).map_err(|why| Cause::BadCertificates(format!("{}: {why}", file.display())))
-    };
-    let texts = files.map(read).collect::<Result<Vec<_>, _>>()?;
-    Ok((!texts.is_empty()).then(|| texts.join(&b'\n')))
-}
-
-fn unreachable(why: &dyn std::fmt::Display) -> Cause {
-    Cause::Unreachable(why.to_string())
-}
-
-impl Cause {
-    fn of(error: &RedisError, server: &RemoteSettings) -> Self {
-        let said = || without_password(error, server);
-        match (error.kind(), error.code()) {
-            _ if error.is_timeout() => Self::TimedOut,
-            (_, Some("NOAUTH")) => Self::NoPassword,
-            (_, Some("MOVED" | "ASK")) => Self::Redirected(said()),
-            (_, Some("OOM")) => Self::Full,
-            (_, Some("WRONGPASS")) => Self::WrongPassword,
-            // A server that does not know a command quotes the start of its arguments.
-            (ErrorKind::AuthenticationFailed | ErrorKind::RESP3NotSupported, _)
-                if error.to_string().contains("unknown command") =>
-            {
-                Self::WrongPassword
-            }
-            (_, Some(_)) => Self::Refused(said()),
-            (ErrorKind::AuthenticationFailed, None) => Self::WrongPassword,
-            (ErrorKind::Parse, None) => Self::NotRedis,
-            (_, None) => Self::Unreachable(said()),
-        }
-    }
-
-    fn at(self, server: &RemoteSettings) -> RemoteError {
-        RemoteError { address: address(server), cause: self }
-    }
-}
-
-/// The error as one short line. A server can put anything into it.
-fn without_password(error: &RedisError, server: &RemoteSettings) -> String {
-    let mut text = match error.code().zip(error.detail()) {
-        Some((code, detail)) => format!("{code} {detail}"),
-        None => error.to_string(),
-    };
-    if let Ok(info) = parse(server)
-        && let Some(password) = info.redis_settings().password()
-    {
-        text = text.replace(password, "***");
-    }
-    text.chars().filter(|letter| !letter.is_control()).take(200).collect()
 }
