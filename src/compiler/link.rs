@@ -5,11 +5,15 @@ use super::unit::LibraryUse;
 use super::{Compiler, Run, log};
 use crate::error::{Error, ErrorKind, Result};
 
+use crate::model::split::Split;
 use crate::model::{Link, Outcome, Output, ServedBy};
 use crate::toolchain::comgr::{Action, Data, Kind};
 
 impl Compiler {
     pub(super) fn link(&self, link: &Link) -> Result<Outcome> {
+        if let Split::Step(step) = link.codegen_options.split {
+            return Ok(self.backend(link, step));
+        }
         self.check_target(&link.target)?;
         let names: Vec<_> =
             (0..link.inputs.len()).map(|index| format!("input-{index}.bc")).collect();

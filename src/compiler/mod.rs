@@ -1,6 +1,7 @@
 //! From a request to COMGR's actions. It runs in a worker, or in the host where none can start.
 
 pub mod advice;
+mod backend;
 mod link;
 pub mod log;
 pub mod observer;
@@ -105,7 +106,7 @@ impl Compiler {
     }
 }
 
-fn lowered_names(compile: &Compile, code: &[u8]) -> Vec<Option<String>> {
+pub fn lowered_names(compile: &Compile, code: &[u8]) -> Vec<Option<String>> {
     let count = compile.source.expressions.len();
     let table = match compile.product {
         Product::Code if count > 0 => CodeObject::parse(code).map(|code| code.pointers(is_table)),

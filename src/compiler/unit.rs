@@ -88,7 +88,9 @@ impl<'a> Unit<'a> {
         Call {
             action: match self.compile.product {
                 Product::Bitcode => Action::SourceToBitcode,
-                Product::Code | Product::Assembly => Action::SourceToRelocatable,
+                Product::Code | Product::Assembly | Product::UnoptimisedBitcode => {
+                    Action::SourceToRelocatable
+                }
             },
             target: self.compile.target.clone(),
             line: self.command_line(emit, stage),
@@ -127,6 +129,9 @@ impl<'a> Unit<'a> {
         line.extend(self.extra.iter().cloned());
         line.extend(for_frontend(match emit {
             Emit::Product if self.compile.product == Product::Assembly => &["-S"],
+            Emit::Product if self.compile.product == Product::UnoptimisedBitcode => {
+                &["-emit-llvm-bc", "-disable-llvm-passes", "-emit-llvm-uselists"]
+            }
             Emit::Product => &[],
             Emit::Preprocessed => &["-E", "-P"],
             Emit::PrecompiledHeader => &["-emit-pch", "-fno-pch-timestamp"],

@@ -12,6 +12,8 @@ type Result<T> = std::result::Result<T, FormatError>;
 pub struct Block<'a> {
     pub id: u64,
     pub range: Range<usize>,
+    /// How many records of the enclosing block come before it.
+    pub records_before: usize,
     stream: &'a [u8],
     abbreviation_width: u32,
 }
@@ -111,7 +113,8 @@ impl<'a> Block<'a> {
             let record = match bits.fixed(self.abbreviation_width)? {
                 END_BLOCK => return Ok(contents),
                 ENTER_BLOCK => {
-                    contents.blocks.push(bits.skip_block(self.stream)?);
+                    let records_before = contents.records.len();
+                    contents.blocks.push(Block { records_before, ..bits.skip_block(self.stream)? });
                     continue;
                 }
                 DEFINE_ABBREVIATION => {
@@ -193,7 +196,8 @@ impl<'a> Bits<'a> {
         let abbreviation_width = u32::try_from(self.variable(4)?).or(Err(Damaged))?;
         self.skip_aligned(0)?;
         let words = self.fixed(32)? as usize;
-        Ok(Block { id, range: self.skip_aligned(words * 4)?, stream, abbreviation_width })
+        let range = self.skip_aligned(words * 4)?;
+        Ok(Block { id, range, records_before: 0, stream, abbreviation_width })
     }
 
     fn abbreviation(&mut self) -> Result<Abbreviation> {
@@ -259,22 +263,91 @@ impl<'a> Bits<'a> {
     }
 }
 
-/// Writes a plain record over one of the same size in bits that starts at `position`.
-pub fn overwrite_record(stream: &mut [u8], mut position: usize, code: u64, operands: &[u64]) {
-    for mut value in [code, operands.len() as u64].into_iter().chain(operands.iter().copied()) {
-        loop {
-            let more = value >> 5 != 0;
-            let chunk = value & 0x1f | u64::from(more) << 5;
-            for bit in 0..6 {
-                let byte = &mut stream[position / 8];
-                *byte =
-                    *byte & !(1 << (position % 8)) | ((chunk >> bit & 1) as u8) << (position % 8);
-                position += 1;
-            }
-            value >>= 5;
-            if !more {
-                break;
-            }
+/// Writes a stream of plain records and copied blocks.
+pub struct Writer {
+    bytes: Vec<u8>,
+    position: usize,
+}
+
+/// The top level's width, which also suits a block with no abbreviations.
+const PLAIN_WIDTH: u32 = 2;
+
+impl Writer {
+    pub fn new(magic: &[u8]) -> Self {
+        Self { bytes: magic.into(), position: magic.len() * 8 }
+    }
+
+    pub fn finish(self) -> Vec<u8> {
+        self.bytes
+    }
+
+    pub fn record(&mut self, code: u64, operands: &[u64]) {
+        self.fixed(PLAIN_RECORD, PLAIN_WIDTH);
+        self.code_and_operands(code, operands);
+    }
+
+    pub fn copy(&mut self, block: &Block) {
+        self.nest(block.id, block.abbreviation_width, |writer| {
+            writer.bytes.extend(&block.stream[block.range.clone()]);
+            writer.position = writer.bytes.len() * 8;
+        });
+    }
+
+    pub fn block(&mut self, id: u64, fill: impl FnOnce(&mut Self)) {
+        self.nest(id, PLAIN_WIDTH, |writer| {
+            fill(writer);
+            writer.fixed(END_BLOCK, PLAIN_WIDTH);
+            writer.align();
+        });
+    }
+
+    fn nest(&mut self, id: u64, abbreviation_width: u32, fill: impl FnOnce(&mut Self)) {
+        self.fixed(ENTER_BLOCK, PLAIN_WIDTH);
+        self.variable(id, 8);
+        self.variable(abbreviation_width.into(), 4);
+        self.align();
+        self.fixed(0, 32);
+        let start = self.bytes.len();
+        fill(self);
+        let words = ((self.bytes.len() - start) / 4) as u32;
+        self.bytes[start - 4..start].copy_from_slice(&words.to_le_bytes());
+    }
+
+    fn code_and_operands(&mut self, code: u64, operands: &[u64]) {
+        for value in [code, operands.len() as u64].iter().chain(operands) {
+            self.variable(*value, 6);
         }
     }
+
+    fn align(&mut self) {
+        self.fixed(0, (self.position.next_multiple_of(32) - self.position) as u32);
+    }
+
+    fn variable(&mut self, mut value: u64, width: u32) {
+        let more = 1 << (width - 1);
+        while value >= more {
+            self.fixed(value | more, width);
+            value >>= width - 1;
+        }
+        self.fixed(value, width);
+    }
+
+    fn fixed(&mut self, value: u64, width: u32) {
+        let size = (self.position + width as usize).div_ceil(8);
+        self.bytes.resize(size.max(self.bytes.len()), 0);
+        for bit in 0..width {
+            let (byte, shift) = (&mut self.bytes[self.position / 8], self.position % 8);
+            *byte = *byte & !(1 << shift) | ((value >> bit & 1) as u8) << shift;
+            self.position += 1;
+        }
+    }
+}
+
+/// Writes a plain record over one of the same size in bits that starts at `position`.
+pub fn overwrite_record(stream: &mut [u8], position: usize, code: u64, operands: &[u64]) {
+    let first = position / 8;
+    let mut writer = Writer { bytes: stream[first..].into(), position: position % 8 };
+    writer.code_and_operands(code, operands);
+    let size = writer.position.div_ceil(8);
+    stream[first..][..size].copy_from_slice(&writer.bytes[..size]);
 }

@@ -1,13 +1,14 @@
 //! AMD GPU code objects: ELF files with a MessagePack note that describes their kernels.
 
 use super::FormatError::{self, Damaged};
-use object::elf::{ELFMAG, EM_AMDGPU};
+use object::elf::{ELFMAG, EM_AMDGPU, SectionHeader64};
 use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
 use object::{LittleEndian, Object, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 
-const METADATA_NOTE: u32 = 32;
+pub(super) const METADATA_OWNER: &[u8] = b"AMDGPU";
+pub(super) const METADATA_NOTE: u32 = 32;
 
 pub struct CodeObject<'a>(ElfFile64<'a, LittleEndian>);
 
@@ -87,12 +88,21 @@ impl<'a> CodeObject<'a> {
     }
 
     pub fn metadata(&self) -> Result<Metadata, FormatError> {
-        let sections = self.0.elf_section_table().iter();
-        let note = sections
-            .filter_map(|section| section.notes(LittleEndian, self.0.data()).ok()?)
-            .flat_map(|notes| notes.map_while(Result::ok))
-            .find(|note| note.name() == b"AMDGPU" && note.n_type(LittleEndian).0 == METADATA_NOTE);
-        rmp_serde::from_slice(note.ok_or(Damaged)?.desc()).or(Err(Damaged))
+        rmp_serde::from_slice(self.metadata_note()?.1).or(Err(Damaged))
+    }
+
+    /// The header of the section that holds the note, and the note's MessagePack.
+    pub(super) fn metadata_note(
+        &self,
+    ) -> Result<(&'a SectionHeader64<LittleEndian>, &'a [u8]), FormatError> {
+        let find = |section: &'a SectionHeader64<_>| {
+            let mut notes = section.notes(LittleEndian, self.0.data()).ok()??.map_while(Result::ok);
+            let note = notes.find(|note| {
+                note.name() == METADATA_OWNER && note.n_type(LittleEndian).0 == METADATA_NOTE
+            })?;
+            Some((section, note.desc()))
+        };
+        self.0.elf_section_table().iter().find_map(find).ok_or(Damaged)
     }
 
     /// The symbols that an array of pointers leads to, by index.

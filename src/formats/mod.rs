@@ -6,6 +6,7 @@ pub mod bundle;
 pub mod code_object;
 pub mod ir;
 pub mod pch;
+pub mod relocatable;
 
 /// Data is not what it should be. The text completes "the input ...".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

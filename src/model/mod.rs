@@ -7,6 +7,7 @@ pub mod names;
 mod nvrtc;
 pub mod options;
 pub mod outcome;
+pub mod split;
 pub mod target;
 
 pub use installation::{HipVersion, Installation};
@@ -65,6 +66,8 @@ pub enum Product {
     Code,
     Bitcode,
     Assembly,
+    /// What a compile to code hands to its optimiser.
+    UnoptimisedBitcode,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

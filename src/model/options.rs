@@ -1,6 +1,7 @@
 //! The caller's options, joined with AMD's defaults and sorted by what they mean for reuse.
 
 use super::nvrtc::{self, Nvrtc};
+use super::split::Split;
 use super::target::{Target, TargetError};
 use crate::model::HipVersion;
 use crate::model::cxx;
@@ -13,6 +14,7 @@ pub struct Options {
     pub flags: Vec<Flag>,
     pub reuse: Reuse,
     pub has_side_outputs: bool,
+    pub split: Split,
 }
 
 /// An option with its value.
@@ -50,6 +52,8 @@ pub struct Defaults {
     pub hip_version: HipVersion,
     pub workgroup_processor_mode: bool,
     pub appended: Vec<BString>,
+    /// Counts the process's cores, for `--split-compile=0`.
+    pub cores: fn() -> usize,
 }
 
 /// Options, and what they say about the product.
@@ -68,6 +72,8 @@ pub enum OptionError {
     Refused(BString, &'static str),
     #[error("the option '{0}' takes true or false")]
     NotBoolean(BString),
+    #[error("--split-compile and HIPRTC_SPLIT_COMPILE take a count, or 0 for all cores, not '{0}'")]
+    NotCount(BString),
     #[error(transparent)]
     Target(#[from] TargetError),
 }
@@ -77,7 +83,7 @@ const SEPARATE: &str = "-D -U -I -include -imacros -include-pch -isystem -iquote
     -isysroot -iprefix -iwithprefix -cxx-isystem -ivfsoverlay --sysroot --config -mllvm -Xclang \
     -Xpreprocessor -Xarch_device -Xarch_host -Xlinker -Xoffload-linker -Xassembler -target -x -o \
     -u -MF -MT -MQ -MJ --param --std --define-macro --undefine-macro --include --include-directory \
-    -arch --gpu-architecture --offload-arch";
+    -arch --gpu-architecture --offload-arch --split-compile -split-compile";
 
 /// These and the lists below hold prefixes.
 const FAMILIAR: &str = "-O -std= --std --hip-version= -nogpuinc -W -w -g -pedantic -fgpu-rdc \
@@ -105,7 +111,7 @@ const NO_PRECOMPILING: &str = "-O0 @ --config -imacros -include-pch -Wp, -Xprepr
 const NO_OPENING: &str = "-g -debug-info -W -pedantic -fgpu-rdc";
 const HARMLESS_TO_OPENINGS: &str = "-g0 -Wno- -Werror";
 
-fn starts_with_any(word: &[u8], prefixes: &str) -> bool {
+pub fn starts_with_any(word: &[u8], prefixes: &str) -> bool {
     prefixes.split_ascii_whitespace().any(|prefix| word.starts_with_str(prefix))
 }
 
@@ -127,6 +133,7 @@ impl Options {
             parser.add_builtin_header()?;
         }
         parser.read(given)?;
+        parser.parsed.options.split = Split::from_count(parser.groups, defaults.cores);
         Ok(parser.finish())
     }
 
@@ -155,13 +162,19 @@ const NO_BUILTIN_HEADER: &str = "--hiprtc-no-builtin-header";
 struct Parser {
     parsed: Parsed,
     nvrtc: Nvrtc,
+    groups: usize,
 }
 
 impl Parser {
     fn new() -> Self {
-        let options = Options { flags: Vec::new(), reuse: Reuse::Opening, has_side_outputs: false };
+        let options = Options {
+            flags: Vec::new(),
+            reuse: Reuse::Opening,
+            has_side_outputs: false,
+            split: Split::Off,
+        };
         let parsed = Parsed { options, targets: Vec::new(), relocatable: false };
-        Self { parsed, nvrtc: Nvrtc::default() }
+        Self { parsed, nvrtc: Nvrtc::default(), groups: 1 }
     }
 
     fn read(&mut self, words: &[BString]) -> Result<(), OptionError> {
@@ -180,6 +193,10 @@ impl Parser {
             match (name, value) {
                 (b"--offload-arch" | b"--gpu-architecture" | b"-arch", Some(ids)) => {
                     self.add_targets(ids)?;
+                }
+                (b"--split-compile" | b"-split-compile", Some(count)) => {
+                    let groups = count.to_str_lossy().trim().parse();
+                    self.groups = groups.or(Err(OptionError::NotCount(count.into())))?;
                 }
                 _ if let Some(flags) = self.nvrtc.translate(name, value)? => {
                     flags.into_iter().for_each(|words| self.add(words));

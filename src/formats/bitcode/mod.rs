@@ -1,7 +1,15 @@
 //! What we need to know of an LLVM module: its target, and its symbols.
 
+mod global;
+mod references;
+mod subset;
+
+pub use global::Global;
+pub use references::Value;
+pub use subset::Treatment;
+
 use super::FormatError::{self, Damaged};
-use super::bitstream::{self, Contents, Record};
+use super::bitstream::{self, Block, Contents, Record};
 use crate::model::Target;
 use bstr::ByteSlice;
 use std::collections::HashMap;
@@ -17,6 +25,7 @@ const FUNCTION_BLOCK: u64 = 12;
 const STRING_TABLE_BLOCK: u64 = 23;
 
 const TRIPLE: u64 = 2;
+const MODULE_ASSEMBLY: u64 = 4;
 const VARIABLE: u64 = 7;
 const FUNCTION: u64 = 8;
 const ALIAS: u64 = 14;
@@ -30,6 +39,8 @@ const INLINE_ASSEMBLY: u64 = 30;
 pub struct Module<'a> {
     contents: Contents<'a>,
     strings: &'a [u8],
+    /// The module's block and its neighbours.
+    top_level: Vec<Block<'a>>,
 }
 
 pub struct Symbol<'a> {
@@ -44,7 +55,7 @@ impl<'a> Module<'a> {
         }
         let top = bitstream::top_level(bitcode)?;
         let strings = top.enter(STRING_TABLE_BLOCK)?.record(1).ok_or(Damaged)?.blob;
-        Ok(Self { contents: top.enter(MODULE_BLOCK)?, strings })
+        Ok(Self { contents: top.enter(MODULE_BLOCK)?, strings, top_level: top.blocks })
     }
 
     pub fn is_for_amd_gpus(&self) -> bool {
@@ -67,6 +78,16 @@ impl<'a> Module<'a> {
             }
             id.parse().ok()
         })
+    }
+
+    pub fn has_module_assembly(&self) -> bool {
+        self.contents.record(MODULE_ASSEMBLY).is_some()
+    }
+
+    /// Whether the name of a string attribute starts with `prefix`, or may do so.
+    pub fn has_attribute(&self, prefix: &str) -> bool {
+        let groups = self.contents.enter(ATTRIBUTE_GROUP_BLOCK).unwrap_or_default();
+        groups.records.iter().any(|group| text(group).contains_str(prefix))
     }
 
     pub fn symbols(&self) -> impl Iterator<Item = Symbol<'a>> {
@@ -114,14 +135,17 @@ impl<'a> Module<'a> {
     }
 
     fn globals(&self) -> impl Iterator<Item = &Record<'a>> {
-        let codes = [VARIABLE, FUNCTION, ALIAS, INDIRECT_FUNCTION];
-        self.contents.records.iter().filter(move |record| codes.contains(&record.code))
+        self.contents.records.iter().filter(|record| is_global(record))
     }
 
     fn name(&self, global: &Record) -> &'a [u8] {
         let &[offset, size, ..] = &global.operands[..] else { return b"" };
         self.strings.get(offset as usize..).and_then(|s| s.get(..size as usize)).unwrap_or_default()
     }
+}
+
+fn is_global(record: &Record) -> bool {
+    matches!(record.code, VARIABLE | FUNCTION | ALIAS | INDIRECT_FUNCTION)
 }
 
 fn is_defined(global: &Record) -> bool {

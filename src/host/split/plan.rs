@@ -1,0 +1,219 @@
+//! Which kernels go together, and what each group's module defines.
+//!
+//! A group gets its own copy of the functions that it calls. The first group also defines all that
+//! the host can look up, which the others refer to by name. Kernels that reach a variable with no
+//! such name stay in one group, and those that use function pointers stay in the first.
+
+use crate::formats::bitcode::{Global, Treatment, Value};
+use std::cmp::Reverse;
+
+/// A group of fewer instructions than this does not repay the start of its job.
+const SMALLEST_GROUP: u64 = 2000;
+
+pub struct Group {
+    pub kernels: usize,
+    /// One for each global of the module.
+    pub treatments: Vec<Treatment>,
+}
+
+/// Why one group is all that there is.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Indivisible {
+    #[error("it has fewer than two kernels")]
+    OneKernel,
+    #[error("it is too small to gain")]
+    TooSmall,
+    #[error("its kernels all share static variables or function pointers")]
+    Entangled,
+    #[error("it has an alias")]
+    Alias,
+}
+
+/// At most `most` groups of about equal size. The result depends on nothing but the arguments.
+pub fn groups(values: &[Value], most: usize) -> Result<Vec<Group>, Indivisible> {
+    if values.iter().any(|value| value.global == Some(Global::Alias)) {
+        return Err(Indivisible::Alias);
+    }
+    let graph = Graph::new(values);
+    let mut clusters = graph.clusters();
+    let with_kernels = clusters.iter().filter(|cluster| cluster.kernels > 0).count();
+    if with_kernels < 2 {
+        let kernels = graph.all(Global::Kernel).count();
+        return Err(if kernels < 2 { Indivisible::OneKernel } else { Indivisible::Entangled });
+    }
+    clusters.sort_by_key(|cluster| (cluster.kernels == 0, Reverse(cluster.size)));
+    let beside_largest = clusters[1..].iter().fold(0, |sum, next| next.size.saturating_add(sum));
+    let count = most.min(with_kernels).min(1 + (beside_largest / SMALLEST_GROUP) as usize);
+    if count < 2 {
+        return Err(Indivisible::TooSmall);
+    }
+
+    let mut groups = vec![Cluster::default(); count];
+    for cluster in clusters {
+        if let Some(smallest) = groups.iter_mut().min_by_key(|group| group.size) {
+            smallest.absorb(cluster);
+        }
+    }
+    groups.sort_by_key(|group| !group.roots.contains(&graph.host));
+    Ok(graph.treat(&groups))
+}
+
+/// Kernels that get compiled together. The host may be one of the roots too.
+#[derive(Clone, Default)]
+struct Cluster {
+    roots: Vec<usize>,
+    kernels: usize,
+    size: u64,
+}
+
+impl Cluster {
+    fn absorb(&mut self, other: Self) {
+        self.roots.extend(other.roots);
+        self.kernels += other.kernels;
+        self.size = self.size.saturating_add(other.size);
+    }
+}
+
+/// Has a node for each value, and a last one for the host.
+struct Graph<'a> {
+    values: &'a [Value<'a>],
+    host: usize,
+    is_exported: Vec<bool>,
+    /// For each node, those that must be defined in any module that defines it.
+    needs: Vec<Vec<usize>>,
+}
+
+impl<'a> Graph<'a> {
+    fn new(values: &'a [Value<'a>]) -> Self {
+        let host = values.len();
+        let mut graph = Self { values, host, is_exported: Vec::new(), needs: Vec::new() };
+
+        let listed = reach(host, graph.all(Global::UsedList), |node| match values[node].global {
+            None | Some(Global::UsedList) => &values[node].operands,
+            Some(_) => &[],
+        });
+        let is_exported = |(value, is_listed): (&Value, bool)| {
+            is_listed
+                && !value.is_local
+                && matches!(value.global, Some(Global::Variable | Global::Constant))
+        };
+        graph.is_exported = values.iter().zip(listed).map(is_exported).collect();
+
+        let can_be_declared = |node: usize| match values[node].global {
+            Some(Global::Kernel) => true,
+            Some(Global::Variable) => graph.is_exported[node],
+            _ => false,
+        };
+        let needs = |value: &Value| {
+            let used = value.callees.iter().chain(&value.operands).copied();
+            let mut needs: Vec<_> = used.filter(|node| !can_be_declared(*node)).collect();
+            // A kernel gets the registers and LDS of every function that an indirect call could
+            // reach, so the code generator must see all of those. And each has one address.
+            let is_function = |node: &usize| values[*node].global == Some(Global::Function);
+            if value.has_indirect_call || value.operands.iter().any(is_function) {
+                needs.push(host);
+            }
+            needs
+        };
+        let lists = graph.all(Global::UsedList).chain(graph.all(Global::OtherList));
+        let of_host = lists.chain((0..host).filter(|node| graph.is_exported[*node])).collect();
+        graph.needs = values.iter().map(needs).chain([of_host]).collect();
+        graph
+    }
+
+    fn all(&self, kind: Global) -> impl Iterator<Item = usize> + use<'a> {
+        let values = self.values;
+        (0..values.len()).filter(move |node| values[*node].global == Some(kind))
+    }
+
+    fn needed_by(&self, roots: impl IntoIterator<Item = usize>) -> Vec<bool> {
+        reach(self.needs.len(), roots, |node| &self.needs[node])
+    }
+
+    /// The smallest sets of roots such that no two sets need the same variable, or the host.
+    fn clusters(&self) -> Vec<Cluster> {
+        let roots = || self.all(Global::Kernel).chain([self.host]);
+        let is_live = self.needed_by(roots());
+        let mut users = vec![Vec::new(); self.needs.len()];
+        for user in (0..self.needs.len()).filter(|node| is_live[*node]) {
+            self.needs[user].iter().for_each(|needed| users[*needed].push(user));
+        }
+        let unique = self.all(Global::Variable).chain([self.host]);
+        let needs_unique = reach(users.len(), unique, |node| &users[node]);
+
+        let sizes = inlined_sizes(self.values);
+        let mut is_placed = vec![false; users.len()];
+        let mut clusters = Vec::new();
+        for root in roots() {
+            let (mut cluster, mut pending) = (Cluster::default(), vec![root]);
+            while let Some(node) = pending.pop() {
+                if std::mem::replace(&mut is_placed[node], true) {
+                    continue;
+                }
+                let neighbours = self.needs[node].iter().chain(&users[node]);
+                pending.extend(neighbours.filter(|next| needs_unique[**next]));
+                if node == self.host {
+                    cluster.roots.push(node);
+                } else if self.values[node].global == Some(Global::Kernel) {
+                    cluster.absorb(Cluster { roots: vec![node], kernels: 1, size: sizes[node] });
+                }
+            }
+            clusters.extend((!cluster.roots.is_empty()).then_some(cluster));
+        }
+        clusters
+    }
+
+    /// The host must be in the first group.
+    fn treat(&self, groups: &[Cluster]) -> Vec<Group> {
+        let needed: Vec<_> =
+            groups.iter().map(|group| self.needed_by(group.roots.iter().copied())).collect();
+        let has_copies = |node: usize| needed.iter().filter(|needs| needs[node]).count() > 1;
+        let treatment = |group: usize, node: usize, global: Global| match global {
+            // A declaration in LDS would mean dynamic shared memory.
+            Global::Shared => Treatment::Keep,
+            _ if !needed[group][node] => Treatment::Declare,
+            Global::Constant if self.is_exported[node] && group > 0 => Treatment::Borrow,
+            Global::Constant if !self.is_exported[node] && has_copies(node) => Treatment::Merge,
+            _ => Treatment::Keep,
+        };
+        let group = |(group, cluster): (usize, &Cluster)| {
+            let globals = self.values.iter().map_while(|value| value.global).enumerate();
+            let treatments = globals.map(|(node, global)| treatment(group, node, global)).collect();
+            Group { kernels: cluster.kernels, treatments }
+        };
+        groups.iter().enumerate().map(group).collect()
+    }
+}
+
+/// Marks the nodes that the edges lead to from these roots.
+fn reach<'a>(
+    nodes: usize,
+    roots: impl IntoIterator<Item = usize>,
+    edges: impl Fn(usize) -> &'a [usize],
+) -> Vec<bool> {
+    let (mut is_reached, mut pending) = (vec![false; nodes], Vec::from_iter(roots));
+    while let Some(node) = pending.pop() {
+        if !std::mem::replace(&mut is_reached[node], true) {
+            pending.extend(edges(node));
+        }
+    }
+    is_reached
+}
+
+/// Each function's instructions with all its calls inlined, as nearly all are on a GPU.
+fn inlined_sizes(values: &[Value]) -> Vec<u64> {
+    let (mut sizes, mut is_seen) = (vec![0_u64; values.len()], vec![false; values.len()]);
+    // A node comes up twice: before its callees, and after them. Recursive calls count as 0.
+    let mut pending: Vec<_> = (0..values.len()).map(|node| (node, false)).collect();
+    while let Some((node, has_callees_done)) = pending.pop() {
+        let Value { instructions, callees, .. } = &values[node];
+        if has_callees_done {
+            sizes[node] =
+                callees.iter().fold(*instructions, |sum, next| sum.saturating_add(sizes[*next]));
+        } else if !std::mem::replace(&mut is_seen[node], true) {
+            pending.push((node, true));
+            pending.extend(callees.iter().map(|callee| (*callee, false)));
+        }
+    }
+    sizes
+}

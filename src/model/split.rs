@@ -1,0 +1,49 @@
+//! What `--split-compile` adds to a request.
+
+use super::options::{Options, starts_with_any};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Split {
+    Off,
+    /// The caller allows this many groups of kernels, which is 2 or more.
+    Groups(usize),
+    /// The request is a link that does just this step of a split compile.
+    Step(Step),
+}
+
+/// A step that ends in an error, and not in a crash, fails with the kind `Linking`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Step {
+    /// Optimises a group's bitcode, and makes a relocatable object of it.
+    Generate,
+    /// Makes a code object of relocatable ones.
+    Link,
+}
+
+impl Split {
+    /// A count of 0 means the process's cores.
+    pub fn from_count(count: usize, cores: fn() -> usize) -> Self {
+        match if count == 0 { cores() } else { count } {
+            0 | 1 => Self::Off,
+            groups => Self::Groups(groups),
+        }
+    }
+}
+
+/// Whether an option may set how the code generator treats floating-point numbers. Clang ignores
+/// such options, `-ffp-contract=fast` above all, when its input is bitcode.
+pub fn changes_arithmetic(options: &Options) -> bool {
+    const PREFIXES: &str = "-Ofast -ffast-math -ffp- -funsafe-math -ffinite-math -fapprox-func \
+        -fno-honor- -fno-signed-zeros -fassociative-math -freciprocal-math -frounding-math -cl- \
+        -menable- -mreassociate";
+    names(options).any(|name| starts_with_any(name, PREFIXES))
+}
+
+/// Each option without its separate value. For one that `-Xclang` passes on, that one.
+pub fn names(options: &Options) -> impl DoubleEndedIterator<Item = &[u8]> {
+    options.flags.iter().filter_map(|flag| match &flag.words[..] {
+        [wrapper, option] if wrapper == "-Xclang" => Some(&option[..]),
+        words => words.first().map(|word| word.strip_prefix(b"-Xclang=").unwrap_or(word)),
+    })
+}
