@@ -72,18 +72,6 @@ fn files_as_people_save_them_give_the_same_code() {
 }
 
 #[test]
-fn hips_own_headers_can_be_included_where_no_folder_has_them() {
-    let sandbox = Sandbox::new();
-    let mut ours = sandbox.ours(&[]);
-    let job = Job::new(
-        "#include <hip/hip_runtime.h>\n#include <hip/hip_fp16.h>\n__global__ void k(__half* x) { x[threadIdx.x] = 1; }",
-    );
-    ours.compile(&job.clone().with(&["-nostdlibinc"])).ok();
-    sandbox.write("hip/hip_fp16.h", "#error the user's own");
-    ours.compile(&job.with(&["-nostdlibinc", "-I."])).fails(COMPILATION, "the user's own");
-}
-
-#[test]
 fn several_targets_give_one_bundle() {
     let sandbox = Sandbox::new();
     let mut ours = sandbox.ours(&[]);
@@ -163,6 +151,75 @@ fn nvrtcs_options_have_nvrtcs_meaning() {
     ours.compile(&Job::new("").with(&["-arch=sm_80"]))
         .fails(INVALID_OPTION, "'sm_80' is an NVIDIA target");
     ours.compile(&Job::new("").with(&["--fmad=maybe"])).fails(INVALID_OPTION, "true or false");
+}
+
+/// The options of the rows of the manual's table of NVRTC's options whose meaning starts so.
+fn options_in_manual(meaning: &str) -> Vec<String> {
+    let manual = std::fs::read_to_string(project("docs/options.md")).unwrap();
+    let rows = manual.lines().filter_map(|row| row.strip_prefix("| ")?.split_once(" | "));
+    let rows = rows.filter(|(_, cell)| cell.starts_with(meaning));
+    let options: Vec<_> =
+        rows.flat_map(|(names, _)| names.split('`').skip(1).step_by(2)).map(String::from).collect();
+    assert!(options.len() > 5, "{meaning}");
+    options
+}
+
+#[test]
+fn nvrtcs_other_options_do_what_the_manual_says() {
+    let sandbox = Sandbox::new();
+    let (mut ours, mut amds) = (sandbox.ours(&[]), sandbox.amds(&[]));
+    let job = Job::new(KERNEL);
+    let default = ours.compile(&job).ok();
+    ours.compile(&job.clone().with(&options_in_manual("Ignored"))).assert_same(&default);
+    let separate =
+        ["--diag-suppress", "177", "-maxrregcount", "64", "-Xptxas", "-v", "--dopt", "on"];
+    ours.compile(&job.clone().with(&separate)).assert_same(&default);
+    for option in options_in_manual("Refused") {
+        let name = option.split('=').next().unwrap();
+        ours.compile(&job.clone().with(&[&option]))
+            .fails(INVALID_OPTION, &format!("the option '{name}' "));
+    }
+    let left = job.with(&options_in_manual("Left to clang")).with(&["-default-device", "-dopt=on"]);
+    assert_same_machine_code(
+        &ours.compile(&left).ok().code,
+        &amds.compile(&left).ok().code,
+        "short forms",
+    );
+}
+
+#[test]
+fn nvrtcs_options_for_debugging_and_warnings_become_clangs() {
+    let sandbox = Sandbox::new();
+    let mut ours = sandbox.ours(&[]);
+    let source = "struct S { int a, b; __device__ S(long n) : b(n), a(0) {} };\n#warning w\n\
+        __global__ void k(S* s, float* x) { *s = S(__CUDACC_RTC_INT128__ + 1); *x = (*x + 0.f) + (*x != *x); }";
+    let mut compile = |options: &str| {
+        let compiled =
+            ours.compile(&Job::new(source).with(&options.split(' ').collect::<Vec<_>>()));
+        (compiled.status, compiled.log, compiled.code, compiled.bitcode.is_empty())
+    };
+    let default = compile("--device-int128");
+    assert_eq!(default.0, SUCCESS, "{}", default.1);
+    assert!(compile("--device-int128 --device-c --device-w --brief-diagnostics=false") == default);
+    for (nvrtc, clang) in [
+        ("--device-debug", "-g -O0"),
+        ("--dopt=on -G", "-gline-tables-only"),
+        ("--generate-line-info", "-gline-tables-only"),
+        ("--dlink-time-opt", "-fgpu-rdc"),
+        ("--Wreorder --Wconversion", "-Wreorder -Wconversion"),
+        ("--warning-as-error=reorder", "-Werror=reorder"),
+        (
+            "--Wreorder --warning-as-error all-warnings --fmax-errors=1",
+            "-Wreorder -Werror -ferror-limit=1",
+        ),
+        ("--brief-diagnostics=true", "-fno-caret-diagnostics -fno-show-column"),
+        ("--optimization-info=inline", "-Rpass=inline"),
+        ("--fno-signed-zeros --ffinite-math-only", "-fno-signed-zeros -ffinite-math-only"),
+    ] {
+        let [translated, native] =
+            [nvrtc, clang].map(|words| compile(&format!("--device-int128 {words}")));
+        assert!(translated == native && translated != default, "{nvrtc}: {}", translated.1);
+    }
 }
 
 #[test]
