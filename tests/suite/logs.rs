@@ -40,23 +40,73 @@ fn diagnostics_have_the_users_names_on_every_path() {
     }
 }
 
+/// Our own lines, which have no place in the source.
+fn advice(compiled: &Compiled) -> Vec<&str> {
+    assert_eq!(compiled.status, COMPILATION, "{}", compiled.log);
+    compiled.log.lines().filter(|line| line.starts_with("note: ")).collect()
+}
+
 #[test]
 fn known_causes_get_one_line_of_advice() {
     let sandbox = Sandbox::new();
     let mut ours = sandbox.ours(&[]);
-    ours.compile(&Job::new("#include <vector>").with(&["-nostdinc++"]))
-        .fails(COMPILATION, "note: no C++ library headers");
-    assert!(
-        !ours
-            .compile(&Job::new("#include <mine.h>"))
-            .fails(COMPILATION, "not found")
-            .log
-            .contains("note: ")
-    );
-    let standard = ours.compile(&Job::new("#include <cstdint>\n#include <type_traits>"));
-    if ROCM.version.major < 7 {
-        standard.fails(COMPILATION, "note: standard headers clash");
-    } else {
-        standard.ok();
+    let shuffle = Job::new("__global__ void k(int* x) { *x = __shfl_down_sync(~0u, *x, 1); }");
+    let sync = ["-DHIP_ENABLE_WARP_SYNC_BUILTINS"];
+    let index = Job::new("__global__ void k(int* x) { *x = threadIdx.x; }");
+    let cases = [
+        (Job::new("#include <vector>").with(&["-nostdinc++"]), "libstdc++-dev"),
+        (Job::new("#include <rocrand/rocrand_xorwow.h>"), "package rocrand-dev"),
+        (index.clone().with(&["-nocudalib"]), "-nocudalib and -nogpulib leave out"),
+        (shuffle.clone().with(&sync), "write ~0ull"),
+        (shuffle, if ROCM.version.major < 7 { sync[0] } else { "write ~0ull" }),
+    ];
+    for (job, words) in cases {
+        let compiled = ours.compile(&job);
+        assert!(
+            matches!(advice(&compiled)[..], [note] if note.contains(words)),
+            "{}",
+            compiled.log
+        );
+    }
+    let cured = Job::new("__global__ void k(int* x) { *x = __shfl_down_sync(~0ull, *x, 1); }");
+    ours.compile(&cured.with(&sync)).ok();
+    for source in
+        ["#include <mine.h>", "struct a {}; struct a {};", "oops; // error: 'cmath' file not found"]
+    {
+        assert_eq!(advice(&ours.compile(&Job::new(source))), [""; 0]);
+    }
+}
+
+#[test]
+fn a_header_of_rocms_gets_its_folder_or_its_package() {
+    let sandbox = Sandbox::new();
+    let root = sandbox.path("rocm");
+    std::fs::create_dir_all(root.join("lib")).unwrap();
+    link_comgr_into(&root.join("lib"));
+    let builtins = format!("libhiprtc-builtins.so.{}", ROCM.version.major);
+    std::os::unix::fs::symlink(ROCM.folder.join(&builtins), root.join("lib").join(builtins))
+        .unwrap();
+    let version = ROCM.version.to_string();
+    let mut ours = sandbox
+        .ours(&[("HIPRTC_ROCM_PATH", root.to_str().unwrap()), ("HIPRTC_HIP_VERSION", &version)]);
+    let job = Job::new("#include <hip/hip_fp2.h>");
+    ours.compile(&job)
+        .fails(COMPILATION, "note: 'hip/hip_fp2.h' comes with ROCm's package hip-dev");
+    sandbox.write("../rocm/include/hip/hip_fp2.h", "");
+    let option = format!("-I{}", root.join("include").display());
+    ours.compile(&job).fails(COMPILATION, &format!("is installed; add the option {option}\n"));
+    ours.compile(&job.with(&[option])).ok();
+}
+
+#[test]
+fn a_programs_own_standard_name_is_pointed_out() {
+    let sandbox = Sandbox::new();
+    let mut ours = sandbox.ours(&[]);
+    let own = "namespace std { template <class T> struct remove_reference { typedef T type; }; }";
+    for source in [format!("{own}\n#include <utility>"), format!("#include <utility>\n{own}")] {
+        for library in ["", "-nostdinc++"] {
+            let compiled = ours.compile(&Job::new(&source).with(&[library]));
+            compiled.fails(COMPILATION, "note: the program declares its own 'remove_reference'");
+        }
     }
 }

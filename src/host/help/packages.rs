@@ -1,0 +1,37 @@
+//! Where to get a header that we cannot supply.
+
+use crate::codec::as_path;
+use crate::compiler::advice::{Diagnostic, errors};
+use crate::model::Installation;
+
+/// The start of a header's name, its package at AMD, and that in Debian.
+const PACKAGES: [(&str, &str, &str); 7] = [
+    ("hip/", "hip", "libamdhip64"),
+    ("hipcub/", "hipcub", "libhipcub"),
+    ("hiprand/", "hiprand", "libhiprand"),
+    ("rocprim/", "rocprim", "librocprim"),
+    ("rocrand/", "rocrand", "librocrand"),
+    ("rocwmma/", "rocwmma", "librocwmma"),
+    ("thrust/", "rocthrust", "librocthrust"),
+];
+
+/// A note on the header that the log says is missing, if we know where it comes from.
+pub fn advice(log: &str, rocm: &Installation) -> Option<String> {
+    let name = errors(log).iter().find_map(Diagnostic::missing_header)?;
+    // COMGR lies in ROCm's `lib`, or in a folder of that.
+    let roots = as_path(&rocm.comgr).ancestors().skip(2).take(2);
+    let folder = roots.map(|root| root.join("include")).find(|folder| folder.join(name).is_file());
+    let package = PACKAGES.iter().find(|(start, ..)| name.starts_with(start));
+    let cure = match (folder, package) {
+        (Some(folder), _) => format!("is installed; add the option -I{}", folder.display()),
+        (None, Some((_, amd, debian))) => format!(
+            "comes with ROCm's package {amd}-dev or {amd}-devel (Debian: {debian}-dev); install \
+             that, or name its folder with -I"
+        ),
+        (None, None) if !name.contains(['.', '/']) => "is not among the built-in headers; install \
+            the C++ library's (libstdc++-dev or libstdc++-devel), or name their folder with -I"
+            .into(),
+        (None, None) => return None,
+    };
+    Some(format!("note: '{name}' {cure}\n"))
+}
