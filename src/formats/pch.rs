@@ -45,7 +45,8 @@ fn in_source_order(ast: &Contents, ids: &[u64]) -> Result<Vec<u64>, FormatError>
     let row_size = table.blob.len().checked_div(count).filter(|size| *size >= 4).ok_or(Damaged)?;
     // Clang 19 widened ids, and gave the rows' locations the records' encoding.
     let is_wide = row_size >= 16;
-    let first_id = first_declaration_id(ast, if is_wide { 8 } else { 4 }).ok_or(Damaged)?;
+    let first_id =
+        if is_wide { first_declaration_id(ast).ok_or(Damaged)? } else { FIRST_NARROW_ID };
     let sources = Sources::new(&ast.enter(SOURCE_MANAGER_BLOCK)?.records);
     let place = |id: u64| {
         let row = table.blob.chunks(row_size).nth(id.checked_sub(first_id)? as usize)?;
@@ -58,11 +59,15 @@ fn in_source_order(ast: &Contents, ids: &[u64]) -> Result<Vec<u64>, FormatError>
     Ok(places.into_iter().map(|(_, id)| id).collect())
 }
 
-/// Ids start after those of clang's predefined declarations, whose number varies. The other
-/// children of the translation unit take the first ids, in order.
-fn first_declaration_id(ast: &Contents, id_size: usize) -> Option<u64> {
-    let kinds_and_ids = ast.record(TOP_LEVEL_DECLARATIONS)?.blob.chunks_exact(2 * id_size);
-    let id = |pair: &[u8]| Some(u64::from(u32::from_le_bytes(*pair[id_size..].first_chunk()?)));
+/// Ids start after those of clang's predefined declarations. Clang 17 and 18 have this many.
+const FIRST_NARROW_ID: u64 = 18;
+
+/// In later releases the number varies. But there, unlike before, the other children of the
+/// translation unit take the first ids, in order.
+fn first_declaration_id(ast: &Contents) -> Option<u64> {
+    const ID_SIZE: usize = 8;
+    let kinds_and_ids = ast.record(TOP_LEVEL_DECLARATIONS)?.blob.chunks_exact(2 * ID_SIZE);
+    let id = |pair: &[u8]| Some(u64::from(u32::from_le_bytes(*pair[ID_SIZE..].first_chunk()?)));
     let ids = kinds_and_ids.filter_map(id);
     let last = ids.clone().max()?;
     Some(ids.rfold(last, |lowest, id| if id + 1 == lowest { id } else { lowest }))
@@ -121,5 +126,48 @@ impl Sources {
         }
         chain.reverse();
         chain
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Orders `ids`, of a header of one file whose declarations lie at these offsets.
+    fn ordered(is_wide: bool, offsets: &[u32], children: &[u64], ids: &[u64]) -> Vec<u64> {
+        let mut writer = bitstream::Writer::new(b"CPCH");
+        writer.block(SOURCE_MANAGER_BLOCK, |sources| sources.record(FILE_ENTRY, &[0, 0]));
+        let stream = writer.finish();
+        let (row_size, id_size, shift) = if is_wide { (16, 8, 1) } else { (12, 4, 0) };
+        let bytes = |number: u64, size| u128::from(number).to_le_bytes()[..size].to_vec();
+        let rows = offsets.iter().flat_map(|offset| bytes((offset << shift).into(), row_size));
+        let pairs = children.iter().flat_map(|id| [bytes(31, id_size), bytes(*id, id_size)]);
+        let (rows, pairs): (Vec<_>, Vec<_>) = (rows.collect(), pairs.flatten().collect());
+
+        let mut ast = bitstream::top_level(&stream).unwrap();
+        let operands = vec![offsets.len() as u64];
+        ast.records = vec![
+            Record { code: DECLARATION_OFFSETS, operands, blob: &rows, plain_at: None },
+            Record { code: TOP_LEVEL_DECLARATIONS, blob: &pairs, ..Record::default() },
+        ];
+        in_source_order(&ast, ids).unwrap()
+    }
+
+    #[test]
+    fn declarations_get_their_source_order_in_clang_18s_format() {
+        // Clang 18 has given out some ids, here 18 and 19, before it numbers the children.
+        let offsets = [500, 600, 100, 300, 200];
+        assert_eq!(ordered(false, &offsets, &[6, 7, 15, 9, 20, 21], &[20, 21, 22]), [20, 22, 21]);
+    }
+
+    #[test]
+    fn declarations_get_their_source_order_whatever_the_first_id_of_a_later_format() {
+        for first in [18, 21] {
+            let [a, b, c] = [first, first + 1, first + 2];
+            assert_eq!(
+                ordered(true, &[100, 300, 200], &[6, 7, 15, 9, a, b], &[a, b, c]),
+                [a, c, b]
+            );
+        }
     }
 }
