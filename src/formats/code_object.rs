@@ -105,6 +105,12 @@ impl<'a> CodeObject<'a> {
         self.0.elf_section_table().iter().find_map(find).ok_or(Damaged)
     }
 
+    /// The size of each kernel's instructions, in bytes.
+    pub fn kernel_sizes(&self) -> impl Iterator<Item = u64> {
+        let exported = self.0.dynamic_symbols();
+        exported.filter(|symbol| symbol.kind() == object::SymbolKind::Text).map(|s| s.size())
+    }
+
     /// The symbols that an array of pointers leads to, by index.
     pub fn pointers(&self, is_array: fn(&[u8]) -> bool) -> Option<HashMap<usize, &'a [u8]>> {
         let symbols = || self.0.symbols().filter(|symbol| symbol.is_definition());

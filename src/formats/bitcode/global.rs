@@ -64,6 +64,7 @@ impl Module<'_> {
         let operand = |place: usize| record.operands.get(place).copied().unwrap_or(0);
         let is_constant =
             operand(variable::FLAGS) & 1 == 1 && operand(variable::EXTERNALLY_INITIALISED) == 0;
+        let is_anonymous = operand(variable::UNNAMED_ADDRESS) != 0 || operand(NAME_SIZE) == 0;
         match record.code {
             _ if !is_defined(record) => Global::Declaration,
             FUNCTION if operand(function::CALLING_CONVENTION) == KERNEL_CONVENTION => {
@@ -76,9 +77,7 @@ impl Module<'_> {
             },
             VARIABLE if operand(variable::FLAGS) >> 2 == LDS_ADDRESS_SPACE => Global::Shared,
             VARIABLE if !is_constant => Global::Variable,
-            VARIABLE if is_local(record) && operand(variable::UNNAMED_ADDRESS) != 0 => {
-                Global::Literal
-            }
+            VARIABLE if is_local(record) && is_anonymous => Global::Literal,
             VARIABLE => Global::Constant,
             _ => Global::Alias,
         }

@@ -62,8 +62,9 @@ impl Jobs<'_> {
             codegen_options: self.options(Split::Step(step)),
         }));
         // Each job repeats the warnings about options, and counts them.
-        let is_news =
-            |line: &&str| !self.front_end_log.contains(line) && !line.contains(" generated");
+        let is_count =
+            |line: &str| line.starts_with(char::is_numeric) && line.contains(" generated");
+        let is_news = |line: &&str| !self.front_end_log.contains(line) && !is_count(line);
         let said = format!("{}{}", outcome.output.log, outcome.printed);
         match (outcome.failure, said.lines().find(is_news)) {
             (None, None) => Ok(outcome),

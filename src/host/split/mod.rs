@@ -23,12 +23,17 @@ const WHOLE: &str = "compiled whole";
 #[allow(dead_code, reason = "the summary of `hiprtc run` is to call it")]
 pub fn would_gain(outcome: &Outcome) -> bool {
     const LONG: Duration = Duration::from_millis(500);
-    let kernels = || CodeObject::parse(&outcome.output.code)?.metadata().map(|m| m.kernels.len());
+    // With little code beside the largest kernel, the time went to that one, or to headers.
+    const WORTH_A_GROUP: u64 = 8 << 10;
+    let can_be_shared_out = |code: CodeObject| {
+        let largest = code.kernel_sizes().max().unwrap_or(0);
+        code.kernel_sizes().sum::<u64>() - largest >= WORTH_A_GROUP.max(largest / 3)
+    };
     let was_asked = |remark: &String| remark.starts_with(SPLIT) || remark.starts_with(WHOLE);
     outcome.compile_time >= LONG
         && !outcome.served_by.is_hit()
         && !outcome.remarks.iter().any(was_asked)
-        && kernels().is_ok_and(|count| count > 1)
+        && CodeObject::parse(&outcome.output.code).is_ok_and(can_be_shared_out)
 }
 
 pub fn compile(request: &Arc<Request>, run: Run) -> Outcome {

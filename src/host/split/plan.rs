@@ -9,6 +9,8 @@ use std::cmp::Reverse;
 
 /// A group of fewer instructions than this does not repay the start of its job.
 const SMALLEST_GROUP: u64 = 2000;
+/// Each group costs a thread, and a copy of the module's declarations and constants.
+const MOST_GROUPS: usize = 256;
 
 pub struct Group {
     pub kernels: usize,
@@ -43,7 +45,8 @@ pub fn groups(values: &[Value], most: usize) -> Result<Vec<Group>, Indivisible> 
     }
     clusters.sort_by_key(|cluster| (cluster.kernels == 0, Reverse(cluster.size)));
     let beside_largest = clusters[1..].iter().fold(0, |sum, next| next.size.saturating_add(sum));
-    let count = most.min(with_kernels).min(1 + (beside_largest / SMALLEST_GROUP) as usize);
+    let worthwhile = 1 + (beside_largest / SMALLEST_GROUP) as usize;
+    let count = most.min(MOST_GROUPS).min(with_kernels).min(worthwhile);
     if count < 2 {
         return Err(Indivisible::TooSmall);
     }
