@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// Why a call failed. Its text names the cause; for a compile or a link it is the whole log.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 #[error("{}", message.trim_end())]
 pub struct Error {
     kind: ErrorKind,

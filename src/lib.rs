@@ -18,6 +18,8 @@
 //! `HIPRTC_WORKER`. Without one, compiles run in your own process: they are as slow as AMD's, and
 //! a compiler crash ends it. [`Program::report`] tells which happened.
 
+#![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the worker uses some of it"))]
+
 mod api;
 mod cache;
 mod capi;
@@ -26,9 +28,14 @@ mod compiler;
 mod error;
 mod formats;
 mod host;
+mod machine;
 mod model;
+mod protocol;
+#[cfg(feature = "cli")]
+mod reuse;
 mod settings;
 mod toolchain;
+#[cfg(feature = "cli")]
 mod worker;
 
 pub use api::{Linker, Program, Report, inspect, supported_targets};
@@ -41,14 +48,19 @@ pub use model::{Miss, ServedBy, Target};
 /// For our own command line, tests and fuzz targets. Any of it can change.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::cache::{Store, remote};
+    pub use crate::cache::Store;
+    #[cfg(feature = "remote-cache")]
+    pub use crate::cache::remote;
     pub use crate::capi::{extensions, link, program};
     pub use crate::codec::{BUILD_ID, as_path};
-    pub use crate::compiler::shortcuts::cuts;
-    pub use crate::compiler::{Stage, log, observer};
+    pub use crate::compiler::{advice, files, log, stage};
     pub use crate::model::{
         Compile, HipVersion, Product, Request, Source, Task, cxx, limits, names, options,
     };
-    pub use crate::worker::{launch, main as worker_main, protocol};
     pub use crate::{api::*, formats::*, host::*, settings::*, toolchain::*};
+    #[cfg(feature = "cli")]
+    pub use crate::{
+        reuse::{cuts, macros, parts},
+        worker::{heap, main as worker_main},
+    };
 }

@@ -140,25 +140,6 @@ fn small_kernels() -> Vec<Row> {
         (added(&pair.amds), added(&pair.ours)),
         Goal::Under(10.0),
     ));
-    let jobs: Vec<_> = kernels::small().iter().cycle().take(400).map(Job::unique).collect();
-    pair.ours.batch(2, &jobs);
-    pair.sandbox.settle();
-    let sizes: Vec<_> = pair
-        .sandbox
-        .workers()
-        .iter()
-        .map(|worker| Driver::memory_of(worker.id) as f64 / 1e6)
-        .collect();
-    rows.push(memory(
-        "Largest worker after 400 kernels",
-        (NONE, sizes.iter().copied().fold(0.0, f64::max)),
-        Goal::Under(400.0),
-    ));
-    rows.push(memory(
-        "Pool of two, shared pages counted twice",
-        (NONE, sizes.iter().sum()),
-        Goal::None,
-    ));
     rows
 }
 

@@ -1,155 +1,91 @@
-//! What a compile saw on disk, and whether it would see the same now.
+//! Whether the disk still holds what a compile saw.
 
 use crate::codec::{Digest, as_path, digest, os_bytes};
-use crate::model::Miss;
+use crate::model::{Found, Input, Miss};
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::fs::{self, File, Metadata};
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
 
-/// How much of a path the compiler came to know.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Access {
-    Existence,
-    Contents,
-}
-
-/// A path, which may be relative to the working folder, and what was there.
+/// A path at which a compile would now find something else.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Input {
+pub struct Stale {
+    pub miss: Miss,
     pub path: BString,
-    found: Option<Found>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Found {
-    is_folder: bool,
-    /// Of a file's bytes or a folder's names, if they were read.
-    contents: Option<Digest>,
-    stamp: Stamp,
-    /// Clocks are coarse, so a file that is written just now can change again and keep its stamp.
-    stamp_is_proof: bool,
-}
-
-/// No program can set a file's change time, so an equal stamp means equal contents.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Stamp {
-    identity: (u64, u64),
-    size: u64,
-    modified: (i64, i64),
-    changed: (i64, i64),
-}
-
-impl Stamp {
-    fn of(metadata: &Metadata) -> Self {
-        Self {
-            identity: (metadata.dev(), metadata.ino()),
-            size: metadata.len(),
-            modified: (metadata.mtime(), metadata.mtime_nsec()),
-            changed: (metadata.ctime(), metadata.ctime_nsec()),
-        }
-    }
-
-    fn is_settled(&self) -> bool {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        self.changed.0 + 2 < now.as_secs() as i64
-    }
-}
-
-pub enum Observation {
-    Seen(Input),
-    /// A pipe, a device or an unreadable file, which could give anything next time.
-    Unrepeatable,
-}
-
-impl Input {
-    pub fn observe(path: &Path, access: Access) -> Observation {
-        let Ok(metadata) = fs::metadata(path) else {
-            return Observation::Seen(Self { path: os_bytes(path), found: None });
-        };
-        let contents = match access {
-            Access::Existence => None,
-            Access::Contents => match hash(path, &metadata) {
-                None => return Observation::Unrepeatable,
-                contents => contents,
-            },
-        };
-        let stamp = Stamp::of(&metadata);
-        let is_folder = metadata.is_dir();
-        let found = Some(Found { is_folder, contents, stamp, stamp_is_proof: stamp.is_settled() });
-        Observation::Seen(Self { path: os_bytes(path), found })
-    }
-
-    pub fn exists(&self) -> bool {
-        self.found.is_some()
-    }
-
-    /// The digest of the file's bytes, if they were read.
-    pub fn file_contents(&self) -> Option<Digest> {
-        self.found.as_ref().filter(|found| !found.is_folder)?.contents
-    }
-
-    /// Whether it has the stamp that it had. A file that was changed and changed back has not.
-    pub fn is_untouched(&self) -> bool {
-        let Some(Found { contents: Some(_), stamp, .. }) = &self.found else { return true };
-        fs::metadata(as_path(&self.path)).is_ok_and(|now| Stamp::of(&now) == *stamp)
-    }
-
-    /// Whether the path still leads to the very same thing, as a waiting compiler takes for granted.
-    pub fn is_as_found(&self) -> bool {
-        let now = fs::metadata(as_path(&self.path)).ok().map(|now| Stamp::of(&now));
-        match (&self.found, now) {
-            (Some(found @ Found { is_folder: true, contents: None, .. }), Some(now)) => {
-                found.stamp.identity == now.identity
-            }
-            (Some(found), Some(now)) => found.stamp_is_proof && found.stamp == now,
-            (found, now) => found.is_none() && now.is_none(),
-        }
-    }
-
-    /// Whether the stamp alone shows that it is unchanged.
-    pub fn is_proved_by_stamp(&self) -> bool {
-        self.found.as_ref().is_some_and(|found| found.stamp_is_proof) && self.is_untouched()
-    }
-}
-
-/// Fails unless a compile would now find what these describe.
-pub fn check_inputs(inputs: &[Input]) -> Result<(), Miss> {
+/// Fails unless a new compile would find the same contents, in whichever files.
+pub fn check_same_contents(inputs: &[Input]) -> Result<(), Stale> {
     // `#pragma once` and the search order depend on which paths lead to the same file.
     let (mut new_of_old, mut old_of_new) = (HashMap::new(), HashMap::new());
-    for input in inputs {
-        let path = as_path(&input.path);
-        let (found, metadata) = match (&input.found, fs::metadata(path)) {
-            (None, Err(_)) => continue,
-            (None, Ok(_)) => return Err(Miss::FileAppeared),
-            (Some(_), Err(_)) => return Err(Miss::FileChanged),
-            (Some(found), Ok(metadata)) => (found, metadata),
+    check(inputs, |old, new| {
+        let (old, new) = (old.stamp.identity, new.stamp.identity);
+        *new_of_old.entry(old).or_insert(new) == new && *old_of_new.entry(new).or_insert(old) == old
+    })
+}
+
+/// Fails unless each path leads to the very same, untouched file. A paused compile takes that for
+/// granted, as it holds the files' sizes and inodes.
+pub fn check_same_files(inputs: &[Input]) -> Result<(), Stale> {
+    check(inputs, is_same_file)
+}
+
+/// A folder's times change with names that the compile may never have asked for.
+pub fn is_same_file(old: &Found, new: &Found) -> bool {
+    old.stamp == new.stamp || old.is_folder && old.stamp.identity == new.stamp.identity
+}
+
+/// Whatever was read is read again. Times prove nothing: a write through a shared mapping keeps
+/// them, and on NFS only `open` asks the server for them.
+fn check(inputs: &[Input], mut fits: impl FnMut(&Found, &Found) -> bool) -> Result<(), Stale> {
+    let mut bytes = Vec::new();
+    for Input { path, found } in inputs {
+        let now = match found {
+            Some(Found { contents: Some(_), is_folder: true, .. }) => read_folder(path),
+            Some(Found { contents: Some(_), .. }) => read_file(path, &mut bytes)
+                .map(|metadata| Input::present(path, &metadata, Some(blake3::hash(&bytes)))),
+            _ => fs::metadata(as_path(path)).map(|metadata| Input::present(path, &metadata, None)),
         };
-        let stamp = Stamp::of(&metadata);
-        let (old, new) = (found.stamp.identity, stamp.identity);
-        let is_same = found.is_folder == metadata.is_dir()
-            && *new_of_old.entry(old).or_insert(new) == new
-            && *old_of_new.entry(new).or_insert(old) == old
-            && (found.contents.is_none()
-                || found.stamp_is_proof && found.stamp == stamp
-                || found.contents == hash(path, &metadata));
-        if !is_same {
-            return Err(Miss::FileChanged);
-        }
+        let miss = match (found, now.ok().and_then(|now| now.found)) {
+            (None, None) => continue,
+            (None, Some(_)) => Miss::FileAppeared,
+            (Some(old), Some(new))
+                if (old.is_folder, old.contents) == (new.is_folder, new.contents)
+                    && fits(old, &new) =>
+            {
+                continue;
+            }
+            (Some(_), _) => Miss::FileChanged,
+        };
+        return Err(Stale { miss, path: path.clone() });
     }
     Ok(())
 }
 
-fn hash(path: &Path, metadata: &Metadata) -> Option<Digest> {
-    if metadata.is_dir() {
-        let names = fs::read_dir(path).ok()?.map(|entry| Some(os_bytes(entry.ok()?.file_name())));
-        let mut names: Vec<_> = names.collect::<Option<_>>()?;
-        names.sort();
-        return Some(digest(&names));
+/// Replaces `bytes` with those of a regular file.
+pub fn read_file(path: &[u8], bytes: &mut Vec<u8>) -> io::Result<Metadata> {
+    // The path may have become a pipe, whose opening would wait for a writer.
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(as_path(path))?;
+    let metadata = file.metadata()?;
+    if !metadata.is_file() {
+        return Err(io::ErrorKind::InvalidInput.into());
     }
-    let file = metadata.is_file().then(|| File::open(path).ok())??;
-    Some(blake3::Hasher::new().update_reader(file).ok()?.finalize())
+    bytes.clear();
+    bytes.try_reserve(metadata.len() as usize)?;
+    file.take(metadata.len()).read_to_end(bytes)?;
+    Ok(metadata)
+}
+
+pub fn read_folder(path: &[u8]) -> io::Result<Input> {
+    let metadata = fs::metadata(as_path(path))?;
+    Ok(Input::present(path, &metadata, Some(digest_of_names(path)?)))
+}
+
+fn digest_of_names(folder: &[u8]) -> io::Result<Digest> {
+    let names = fs::read_dir(as_path(folder))?.map(|entry| Ok(os_bytes(entry?.file_name())));
+    let mut names = names.collect::<io::Result<Vec<_>>>()?;
+    names.sort();
+    Ok(digest(&names))
 }

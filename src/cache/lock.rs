@@ -8,27 +8,54 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-/// One byte of the folder's ledger file, held until this is dropped or its process dies.
-pub struct Lock(Option<File>);
+/// A range of the folder's ledger file, held until this is dropped or its process dies.
+pub struct Lock {
+    ledger: Option<File>,
+    start: i64,
+    taken: Instant,
+}
+
+/// A holder shows that it works by locking more bytes, up to this many. That needs no write, and
+/// other machines see it at once.
+const SPAN: i64 = 1 << 20;
+/// A holder that shows no work for this long is taken to hang.
+const STALL: Duration = Duration::from_secs(10);
 
 impl Store {
     /// `None` if another process still holds it after `patience`. Where files cannot be locked,
     /// as on Lustre without `flock`, everyone gets the lock.
     pub fn lock(&self, key: &Digest, patience: Duration) -> Option<Lock> {
-        let Some(file) = self.open_ledger() else { return Some(Lock(None)) };
-        let byte = i64::from_le_bytes(*key.as_bytes().first_chunk()?) & (i64::MAX >> 1);
-        let (start, mut pause) = (Instant::now(), Duration::from_micros(50));
-        while let Err(error) = set_lock(&file, libc::F_WRLCK, byte, 1) {
+        let lock = Lock { ledger: self.open_ledger(), start: start_of(key), taken: Instant::now() };
+        let mut pause = Duration::from_micros(50);
+        while let Some(Err(error)) =
+            lock.ledger().map(|file| set_lock(file, libc::F_WRLCK, lock.start, 1))
+        {
             if !matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) {
                 break;
             }
-            if start.elapsed() >= patience {
+            if lock.taken.elapsed() >= patience {
                 return None;
             }
             thread::sleep(pause);
             pause = (pause * 2).min(Duration::from_millis(10));
         }
-        Some(Lock(Some(file)))
+        Some(lock)
+    }
+
+    /// Waits for as long as the lock's holder lives and works, and `may_wait` agrees.
+    pub fn wait_for_holder(&self, key: &Digest, may_wait: impl Fn() -> bool) {
+        let Some(ledger) = self.open_ledger() else { return };
+        let (mut last_length, mut last_work) = (0, Instant::now());
+        while let Ok(held) = control(&ledger, libc::F_OFD_GETLK, libc::F_WRLCK, start_of(key), 1) {
+            if held.l_len != last_length {
+                (last_length, last_work) = (held.l_len, Instant::now());
+            }
+            if i32::from(held.l_type) == libc::F_UNLCK || last_work.elapsed() > STALL || !may_wait()
+            {
+                return;
+            }
+            thread::sleep(Duration::from_millis(5));
+        }
     }
 
     fn open_ledger(&self) -> Option<File> {
@@ -45,22 +72,43 @@ impl Store {
 
 impl Lock {
     pub(super) fn ledger(&self) -> Option<&File> {
-        self.0.as_ref()
+        self.ledger.as_ref()
+    }
+
+    /// Tells those who wait that the holder is still at work.
+    pub fn show_progress(&self) {
+        let length = (self.taken.elapsed().as_secs() as i64 + 1).min(SPAN);
+        let _ = self.ledger().map(|file| set_lock(file, libc::F_WRLCK, self.start, length));
     }
 }
 
 impl Drop for Lock {
     /// Closing is not enough, as a forked child may share the open file.
     fn drop(&mut self) {
-        let _ = self.0.as_ref().map(|file| set_lock(file, libc::F_UNLCK, 0, 0));
+        let _ = self.ledger().map(|file| set_lock(file, libc::F_UNLCK, 0, 0));
     }
 }
 
-fn set_lock(file: &File, kind: i32, l_start: i64, l_len: i64) -> io::Result<()> {
-    let range = libc::flock { l_type: kind as i16, l_whence: 0, l_start, l_len, l_pid: 0 };
-    // SAFETY: the descriptor is open, and this command reads one `flock`.
-    match unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &range) } {
-        0 => Ok(()),
+fn start_of(key: &Digest) -> i64 {
+    let number = key.as_bytes().first_chunk().map_or(0, |bytes| i64::from_le_bytes(*bytes));
+    (number & (i64::MAX >> 1)) / SPAN * SPAN
+}
+
+fn set_lock(file: &File, kind: i32, start: i64, length: i64) -> io::Result<()> {
+    control(file, libc::F_OFD_SETLK, kind, start, length).map(drop)
+}
+
+fn control(
+    file: &File,
+    command: i32,
+    kind: i32,
+    l_start: i64,
+    l_len: i64,
+) -> io::Result<libc::flock> {
+    let mut range = libc::flock { l_type: kind as i16, l_whence: 0, l_start, l_len, l_pid: 0 };
+    // SAFETY: the descriptor is open, and these commands read or write one `flock`.
+    match unsafe { libc::fcntl(file.as_raw_fd(), command, &mut range) } {
+        0 => Ok(range),
         _ => Err(io::Error::last_os_error()),
     }
 }

@@ -2,14 +2,15 @@
 
 mod counters;
 mod eviction;
-mod inputs;
+pub mod inputs;
 mod lock;
 pub mod nearest;
+#[cfg(feature = "remote-cache")]
 pub mod remote;
 pub mod results;
 mod store;
 pub mod toolchain;
 
 pub use counters::Counters;
-pub use inputs::{Access, Input, Observation, check_inputs};
+pub use lock::Lock;
 pub use store::{Kind, Store};

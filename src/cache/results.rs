@@ -1,8 +1,8 @@
 //! Whole results of compiles and links.
 
-use super::{Input, Kind, Store, check_inputs};
+use super::inputs::{Stale, check_same_contents};
 use crate::codec::Digest;
-use crate::model::{Miss, Outcome, Output, ServedBy};
+use crate::model::{Input, Miss, Outcome, Output, ServedBy};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -14,37 +14,30 @@ pub struct Entry {
     compile_time: Duration,
 }
 
-/// Gives the toolchain's identity, which is costly and so is asked for only when needed.
-pub type Toolchain<'a> = &'a dyn Fn() -> Option<Digest>;
-
 impl Entry {
     /// Failures are not kept: their cause may be the machine's.
-    pub fn of(outcome: &Outcome, toolchain: Toolchain) -> Option<Self> {
+    pub fn of(outcome: &Outcome) -> Option<Self> {
         Some(Self {
             inputs: outcome.inputs.clone().filter(|_| outcome.failure.is_none())?,
-            toolchain: toolchain()?,
+            toolchain: outcome.toolchain?,
             output: outcome.output.clone(),
             compile_time: outcome.compile_time,
         })
     }
 
-    pub fn check(&self, toolchain: Toolchain) -> Result<(), Miss> {
-        if toolchain() != Some(self.toolchain) {
-            return Err(Miss::ToolchainChanged);
+    pub fn check(&self, toolchain: Option<Digest>) -> Result<(), Stale> {
+        if toolchain != Some(self.toolchain) {
+            return Err(Stale { miss: Miss::ToolchainChanged, path: Default::default() });
         }
-        check_inputs(&self.inputs)
+        check_same_contents(&self.inputs)
     }
 
     pub fn into_outcome(self, served_by: ServedBy) -> Outcome {
         Outcome {
             inputs: Some(self.inputs),
+            toolchain: Some(self.toolchain),
             compile_time: self.compile_time,
             ..Outcome::new(served_by, Ok(self.output))
         }
     }
-}
-
-pub fn find(store: &Store, key: &Digest, toolchain: Toolchain) -> Result<Outcome, Miss> {
-    let entry = store.find(Kind::Result, key, |entry: &Entry| entry.check(toolchain))?;
-    Ok(entry.into_outcome(ServedBy::Cache))
 }

@@ -1,39 +1,73 @@
 //! A toolchain's identity: the digest of its libraries' bytes, remembered by their stamps.
 
-use super::{Access, Input, Kind, Observation, Store};
+use super::{Kind, Store};
 use crate::codec::{Digest, as_path, digest};
-use crate::model::Installation;
-use crate::toolchain::loaded;
-use std::path::PathBuf;
+use crate::model::{Installation, Stamp};
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::io;
+use std::time::UNIX_EPOCH;
+
+/// The libraries that make up a compiler, each with the stamp that it had when it was loaded.
+/// They are too large to read for each compile, and installers write no file through a mapping.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Libraries(Vec<(BString, Stamp)>);
+
+impl Libraries {
+    pub fn stamp(paths: impl IntoIterator<Item = BString>) -> io::Result<Self> {
+        let stamped = paths.into_iter().map(|path| Ok((path.clone(), stamp(&open(&path)?)?)));
+        stamped.collect::<io::Result<_>>().map(Self)
+    }
+
+    pub fn are_untouched(&self) -> bool {
+        let now = |path| stamp(&open(path)?);
+        self.0.iter().all(|(path, before)| now(path).is_ok_and(|now| now == *before))
+    }
+
+    /// Reads them all, unless that was done before.
+    pub fn identity(&self, store: &Store, rocm: &Installation) -> io::Result<Digest> {
+        if let Some((_, identity)) = note(store, rocm).filter(|(known, _)| known.0 == self.0) {
+            return Ok(identity);
+        }
+        let is_settled = self.are_settled();
+        let mut hasher = blake3::Hasher::new();
+        self.0.iter().try_for_each(|(path, _)| hasher.update_reader(open(path)?).map(drop))?;
+        if !self.are_untouched() {
+            return Err(io::Error::other("ROCm changed while it was in use"));
+        }
+        let identity = hasher.finalize();
+        if is_settled {
+            store.put(Kind::Note, &key(rocm), &(self, identity));
+        }
+        Ok(identity)
+    }
+
+    /// Clocks are coarse, so a file that was written just now can change again and keep its stamp.
+    fn are_settled(&self) -> bool {
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
+        self.0.iter().all(|(_, stamp)| stamp.changed.0 + 2 < now)
+    }
+}
 
 /// The identity that a worker worked out earlier, if no library was touched since.
 pub fn remembered(store: &Store, rocm: &Installation) -> Option<Digest> {
-    let libraries: Vec<Input> = store.get(Kind::Note, &key(rocm))?;
-    libraries.iter().all(Input::is_proved_by_stamp).then(|| identity(&libraries))
+    note(store, rocm).filter(|(libraries, _)| libraries.are_untouched()).map(|note| note.1)
 }
 
-/// The libraries of the COMGR that this process has loaded. Distributions link LLVM separately.
-pub fn libraries(rocm: &Installation) -> Vec<PathBuf> {
-    let mut libraries = vec![as_path(&rocm.comgr).into(), as_path(&rocm.header_library).into()];
-    libraries.extend(loaded::libraries(&["libLLVM", "libclang", "liblld"]));
-    libraries
-}
-
-/// Reads all of `libraries`, and remembers the result.
-pub fn measure(store: &Store, rocm: &Installation, libraries: &[PathBuf]) -> Option<Digest> {
-    let observe = |library: &PathBuf| match Input::observe(library, Access::Contents) {
-        Observation::Seen(input) if input.exists() && input.is_untouched() => Some(input),
-        _ => None,
-    };
-    let libraries: Vec<_> = libraries.iter().map(observe).collect::<Option<_>>()?;
-    store.put(Kind::Note, &key(rocm), &libraries);
-    Some(identity(&libraries))
-}
-
-fn identity(libraries: &[Input]) -> Digest {
-    digest(&libraries.iter().map(Input::file_contents).collect::<Vec<_>>())
+fn note(store: &Store, rocm: &Installation) -> Option<(Libraries, Digest)> {
+    store.get(Kind::Note, &key(rocm))
 }
 
 fn key(rocm: &Installation) -> Digest {
     digest(&("toolchain", &rocm.comgr, &rocm.header_library, &rocm.library_path))
+}
+
+fn open(path: &BString) -> io::Result<File> {
+    File::open(as_path(path))
+}
+
+/// Of an open file, as on NFS only `open` asks the server.
+fn stamp(file: &File) -> io::Result<Stamp> {
+    Ok(Stamp::of(&file.metadata()?))
 }

@@ -15,7 +15,7 @@ mod status;
 mod switching;
 
 use crate::error::{Error, ErrorKind};
-use crate::host::{journal, pool};
+use crate::host::{executable, journal, pool};
 use crate::model::limits::Limit;
 use crate::settings::Settings;
 use status::Status;
@@ -26,7 +26,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 #[unsafe(link_section = ".init_array")]
 static ON_LOAD: extern "C" fn() = {
     extern "C" fn on_load() {
-        crate::toolchain::loaded::own_library();
+        if crate::toolchain::loaded::own_library().is_some() {
+            executable::hold_the_original();
+        }
         crate::toolchain::redirect::on_library_load();
         registry::survive_forks();
     }
@@ -37,7 +39,8 @@ static ON_LOAD: extern "C" fn() = {
 #[unsafe(link_section = ".fini_array")]
 static ON_UNLOAD: extern "C" fn() = {
     extern "C" fn on_unload() {
-        pool::dismiss_idle_workers();
+        pool::dismiss_the_supervisor();
+        executable::release_the_original();
     }
     on_unload
 };

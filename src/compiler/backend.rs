@@ -25,11 +25,11 @@ impl Compiler {
                 // The driver gives this option to HIP sources only.
                 let line = command_line(link, "-mllvm -amdgpu-internalize-symbols");
                 let modules = inputs(link, Kind::Bitcode);
-                self.comgr.run(Action::BitcodeToRelocatable, &link.target, &line, &modules)
+                self.act(Action::BitcodeToRelocatable, &link.target, &line, &modules)
             }
             Step::Link => {
                 let objects = inputs(link, Kind::Relocatable);
-                self.comgr.run(Action::LinkExecutable, &link.target, &[], &objects)
+                self.act(Action::LinkExecutable, &link.target, &[], &objects)
             }
         };
         let log = done.log.to_string();
@@ -52,7 +52,7 @@ impl Compiler {
         );
         let empty = Data { kind: Kind::Source, name: "group.hip", bytes: b"\n" };
         let line = command_line(link, &added);
-        let mut done = self.comgr.run(Action::SourceToRelocatable, &link.target, &line, &[empty]);
+        let mut done = self.act(Action::SourceToRelocatable, &link.target, &line, &[empty]);
         if let Some(object) = &mut done.product {
             // Clang gives even an empty program a variable that is named after its id.
             let is_stray =

@@ -1,10 +1,7 @@
 //! Bitcode modules to one code object.
 
-use super::observer::Recording;
-use super::unit::LibraryUse;
-use super::{Compiler, Run, log};
+use super::{Compiler, Run};
 use crate::error::{Error, ErrorKind, Result};
-
 use crate::model::split::Split;
 use crate::model::{Link, Outcome, Output, ServedBy};
 use crate::toolchain::comgr::{Action, Data, Kind};
@@ -14,7 +11,6 @@ impl Compiler {
         if let Split::Step(step) = link.codegen_options.split {
             return Ok(self.backend(link, step));
         }
-        self.check_target(&link.target)?;
         let names: Vec<_> =
             (0..link.inputs.len()).map(|index| format!("input-{index}.bc")).collect();
 
@@ -23,20 +19,18 @@ impl Compiler {
             .map(|(input, name)| Data { kind: Kind::Bitcode, name, bytes: &input.data })
             .collect();
 
-        let recording = Recording::begin(&self.stage, None, LibraryUse::Whole);
-        let mut step =
-            self.comgr.run(Action::LinkBitcode, &link.target, &link.link_options, &modules);
+        let mut step = self.act(Action::LinkBitcode, &link.target, &link.link_options, &modules);
         let mut log = step.log;
         if let Some(bytes) = &step.product {
             let options: Vec<_> = link.codegen_options.words().cloned().collect();
             let module = Data { kind: Kind::Bitcode, name: "linked.bc", bytes };
-            step = self.comgr.run(Action::BitcodeToRelocatable, &link.target, &options, &[module]);
+            step = self.act(Action::BitcodeToRelocatable, &link.target, &options, &[module]);
             log.append(&mut step.log);
         } else {
+            self.check_target(&link.target)?;
             // COMGR does not say which input it could not read.
             let fails_alone = |module: &&Data| {
-                self.comgr
-                    .run(Action::LinkBitcode, &link.target, &[], std::slice::from_ref(module))
+                self.act(Action::LinkBitcode, &link.target, &[], std::slice::from_ref(module))
                     .product
                     .is_none()
             };
@@ -50,9 +44,8 @@ impl Compiler {
                 );
             }
         }
-        let inputs = recording.end(true);
-        let log = log::without_temporary_paths(&log, &self.stage);
-        let mut run = Run { product: step.product, log, inputs };
+        let mut run =
+            Run { product: step.product, log: log.to_string(), inputs: self.inputs(true)? };
         self.link_executable(&link.target, &mut run);
 
         for (input, name) in link.inputs.iter().zip(&names) {

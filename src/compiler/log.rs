@@ -1,33 +1,44 @@
 //! Turns clang's output into a log that speaks only of the user's own names and lines.
 
-use super::Stage;
-use super::unit::{OPENING_FILE, program_path};
+use super::stage::{PROGRAM_FOLDER, Stage};
 use crate::codec::os_bytes;
 use crate::model::Compile;
 use crate::model::names::FILE_PREFIX;
 use bstr::ByteSlice;
+use std::path::Path;
 
-pub const INCLUDED_FROM: &str = "In file included from ";
+pub fn without_stage(log: &[u8], stage: &Stage) -> String {
+    let folders = [stage.include_folder(), stage.path("builtin/"), PROGRAM_FOLDER.into()];
+    let log = folders.iter().fold(log.to_vec(), |log, folder| log.replace(folder, ""));
+    log.to_str_lossy().into_owned()
+}
 
-pub fn without_temporary_paths(log: &[u8], stage: &Stage) -> String {
-    let mut log = log.replace(stage.include_folder(), "").replace(stage.builtin_folder(), "");
-    // COMGR's folders lie in the stage, or beside it in the host process.
-    while let Some(start) = log.find("/comgr-") {
-        let path_start = log[..start].rfind_byteset(" '\"(\n").map_or(0, |before| before + 1);
-        let rest = &log[start + 1..];
-        let folders = rest.splitn_str(3, "/").take(2).map(|part| part.len() + 1).sum::<usize>();
-        let is_file = rest.get(..folders).is_some_and(|path| path.ends_with(b"put/"));
-        log.drain(path_start..start + 1 + if is_file { folders } else { 0 });
+/// Each action has a folder `comgr-ID` in `temporary`, with its files in `input` and `output`.
+pub fn without_comgrs_folders(log: &[u8], temporary: &Path) -> Vec<u8> {
+    let start = os_bytes(temporary.join("comgr-"));
+    let mut pieces = log.split_str(&start);
+    let mut clean = pieces.next().unwrap_or_default().to_vec();
+    for piece in pieces {
+        let rest = &piece[piece.find_not_byteset("0123456789abcdef-").unwrap_or(piece.len())..];
+        let file =
+            ["/input/", "/output/"].iter().find_map(|folder| rest.strip_prefix(folder.as_bytes()));
+        clean.extend(file.map_or_else(|| [&start, piece].concat(), <[u8]>::to_vec));
     }
-    log.replace(os_bytes(stage.root().join("")), "").to_str_lossy().into_owned()
+    clean
+}
+
+/// The log with `name` in place of `alias` wherever that is the place of a diagnostic.
+pub fn renamed(log: &str, alias: &str, name: &str) -> String {
+    let rename = |line: &str| {
+        let start =
+            ["In file included from ", ""].into_iter().find(|start| line.starts_with(start))?;
+        let place = line[start.len()..].strip_prefix(alias)?.strip_prefix(':')?;
+        place.starts_with(|c: char| c.is_ascii_digit()).then(|| format!("{start}{name}:{place}"))
+    };
+    log.split_inclusive('\n').map(|line| rename(line).unwrap_or_else(|| line.into())).collect()
 }
 
 pub fn readable(log: &str, compile: &Compile) -> String {
-    let source = &compile.source;
-    let name = source.name.to_str_lossy();
-    let program = program_path(&source.name);
-    let log =
-        log.replace(OPENING_FILE, &program.to_str_lossy()).replace(&*program.to_str_lossy(), &name);
     let mut readable = String::new();
     let mut shows_generated_text = false;
     for line in log.split_inclusive('\n') {
@@ -57,29 +68,6 @@ fn generated_place(line: &str, compile: &Compile) -> Option<String> {
 /// Whether it is a line of source or of markers under a diagnostic.
 fn is_excerpt(line: &str) -> bool {
     line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|')
-}
-
-/// The log of a compile whose first part ran apart from the rest.
-pub fn join(first: &str, rest: &str) -> String {
-    fn split_summary(log: &str) -> (&str, usize, &str) {
-        let (body, last) = log.split_at(log.trim_end().rfind('\n').map_or(0, |end| end + 1));
-        let summary = last.split_once(" generated").and_then(|(count, ending)| {
-            Some((
-                body,
-                count.trim_end_matches('s').strip_suffix(" warning")?.parse().ok()?,
-                ending,
-            ))
-        });
-        summary.unwrap_or((log, 0, ""))
-    }
-    let ((first, before, first_ending), (rest, after, ending)) =
-        (split_summary(first), split_summary(rest));
-    let summary = match before + after {
-        0 => String::new(),
-        1 => format!("1 warning generated{}", ending.max(first_ending)),
-        count => format!("{count} warnings generated{}", ending.max(first_ending)),
-    };
-    [first, rest, &summary].concat()
 }
 
 /// What a compiler printed as it died, without the dump of its arguments and stack.

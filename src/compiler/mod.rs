@@ -1,53 +1,56 @@
-//! From a request to COMGR's actions. It runs in a worker, or in the host where none can start.
+//! From a request to COMGR's actions. It runs in a worker, or in the host where there is none.
 
 pub mod advice;
 mod backend;
+pub mod files;
 mod link;
 pub mod log;
-pub mod observer;
-pub mod shortcuts;
-mod stage;
-mod unit;
+pub mod stage;
+pub mod unit;
 
-pub use stage::Stage;
-
-use crate::cache::Input;
-
+use crate::codec::as_path;
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::{bitcode::Module, code_object::CodeObject};
 use crate::model::names::is_table;
-use crate::model::{Compile, Context, Outcome, Output, Product, Request, ServedBy, Target, Task};
-
-use crate::toolchain::comgr::{Action, Comgr, Data, Kind};
-use bstr::ByteSlice;
-
-use unit::{Emit, Unit};
+use crate::model::{
+    Compile, Context, Input, Installation, Outcome, Output, Product, Request, Role, ServedBy,
+    Source, Target, Task,
+};
+use crate::toolchain::comgr::{Action, Comgr, Data, Kind, Step};
+use bstr::{BString, ByteSlice};
+use files::Files;
+use stage::{Stage, TEMPORARY_ROOT, cannot_write};
+use std::sync::Arc;
+use unit::{BUILTIN_HEADER, SLOTS, Unit, slot_file};
 
 pub struct Compiler {
     comgr: Comgr,
-    targets: std::cell::OnceCell<Vec<Target>>,
-    stage: Stage,
+    builtin_header: Arc<[u8]>,
+    /// For the stage, in a process whose use of files cannot be intercepted.
+    folder_on_disk: Option<BString>,
 }
 
 /// What one or more of COMGR's actions gave. There is no product if one failed.
 #[derive(Default)]
-struct Run {
-    product: Option<Vec<u8>>,
-    log: String,
-    inputs: Option<Vec<Input>>,
+pub struct Run {
+    pub product: Option<Vec<u8>>,
+    pub log: String,
+    /// `None` if the result may depend on more than the disk.
+    pub inputs: Option<Vec<Input>>,
 }
 
 impl Compiler {
-    pub fn new(comgr: Comgr, stage: Stage) -> Self {
-        Self { comgr, targets: Default::default(), stage }
+    pub fn load(rocm: &Installation, folder_on_disk: Option<BString>) -> Result<Self> {
+        let builtin_header = rocm.builtin_header()?.into();
+        Ok(Self { comgr: Comgr::load(as_path(&rocm.comgr))?, builtin_header, folder_on_disk })
     }
 
     /// Serves `request` as AMD's library would.
-    pub fn plain(&mut self, request: &Request) -> Outcome {
+    pub fn plain(&self, request: &Request) -> Outcome {
         let outcome = match &request.task {
-            Task::Compile(compile) => self.prepare(compile).and_then(|()| {
-                let run = self.run(&Unit::whole(compile), Emit::Product)?;
-                Ok(self.finish(&request.context, compile, run, ServedBy::Plain))
+            Task::Compile(compile) => self.stage(&compile.source).and_then(|stage| {
+                let run = self.run(&Unit::plain(compile, &stage), &stage, Files::default())?;
+                self.finish(&request.context, compile, run, ServedBy::Plain)
             }),
             Task::Link(link) => self.link(link),
             Task::ListTargets => {
@@ -59,49 +62,106 @@ impl Compiler {
         outcome.unwrap_or_else(|error| Outcome::new(ServedBy::Plain, Err(error)))
     }
 
-    fn prepare(&mut self, compile: &Compile) -> Result<()> {
-        self.check_target(&compile.target)?;
-        self.stage.set_headers(&compile.source.headers)
+    pub fn stage(&self, source: &Arc<Source>) -> Result<Stage> {
+        match &self.folder_on_disk {
+            Some(folder) => Stage::on_disk(folder, source),
+            None => Stage::in_memory(source),
+        }
     }
 
+    /// Runs clang, which sees `files` with the unit's own added.
+    pub fn run(&self, unit: &Unit, stage: &Stage, mut files: Files) -> Result<Run> {
+        files.main_file = unit.main_file();
+        let generated = &mut files.generated;
+        generated.insert(BUILTIN_HEADER.into(), self.builtin_header.clone());
+        generated.entry(unit.main_file()).or_insert_with(|| unit.main_text().into());
+        generated.extend((0..SLOTS).map(|slot| (slot_file(slot).into(), Arc::default())));
+        let mut unit = unit.clone();
+        if stage.is_on_disk() {
+            let write = |(name, text)| std::fs::write(as_path(&stage.path(name)), text);
+            generated.iter().try_for_each(write).map_err(cannot_write)?;
+        } else {
+            files::with(|current| *current = Files { stage: Some(stage.clone()), ..files });
+            // The process ends with its compile, so clang need free nothing.
+            unit.extra.extend(["-no-clear-ast-before-backend", "-disable-free"].map(BString::from));
+        }
+        let Compile { target, product, options, .. } = unit.compile;
+        let action = if *product == Product::Bitcode {
+            Action::SourceToBitcode
+        } else {
+            Action::SourceToRelocatable
+        };
+        let placeholder = Data { kind: Kind::Source, name: "unused.o", bytes: b"\n" };
+        let Step { product, log } =
+            self.act(action, target, &unit.command_line(stage), &[placeholder]);
+        let inputs = self.inputs(options.has(&Role::Unfamiliar))?;
+        Ok(Run { product, log: log::without_stage(&log, stage), inputs })
+    }
+
+    /// One action of COMGR. Its log names no temporary folder.
+    fn act(&self, action: Action, target: &Target, options: &[BString], inputs: &[Data]) -> Step {
+        let run = || self.comgr.run(action, target, options, inputs);
+        let (step, temporary) = match self.folder_on_disk {
+            Some(_) => (run(), std::env::temp_dir()),
+            None => (files::during(run), TEMPORARY_ROOT.into()),
+        };
+        Step { log: log::without_comgrs_folders(&step.log, &temporary).into(), ..step }
+    }
+
+    /// What the actions so far depend on; see [`files::Observer::relevant`].
+    fn inputs(&self, keep_all: bool) -> Result<Option<Vec<Input>>> {
+        if self.folder_on_disk.is_some() {
+            return Ok(None);
+        }
+        files::with(|files| match files.failure.take() {
+            Some(error) => Err(cannot_write(error)),
+            None => Ok(files.observer.relevant(keep_all).ok()),
+        })
+    }
+
+    /// COMGR refuses an unknown target without a word. Listing its targets is slow, so this is for
+    /// after a failure.
     fn check_target(&self, target: &Target) -> Result<()> {
-        let known = self.targets.get_or_init(|| self.comgr.targets());
-        target.check_against(known).map_err(|error| ErrorKind::InvalidOption.because(error))
+        let known = self.comgr.targets();
+        target.check_against(&known).map_err(|error| ErrorKind::InvalidOption.because(error))
     }
 
     /// Takes the run of clang on to the outcome.
-    fn finish(
+    pub fn finish(
         &self,
         context: &Context,
         compile: &Compile,
         mut run: Run,
         path: ServedBy,
-    ) -> Outcome {
-        if compile.product == Product::Code {
-            self.link_executable(&compile.target, &mut run);
+    ) -> Result<Outcome> {
+        match compile.product {
+            Product::Code => self.link_executable(&compile.target, &mut run),
+            Product::Bitcode => {
+                run.product = run.product.map(|code| unit::with_own_id(&code, compile))
+            }
+            _ => {}
         }
+        let log = log::readable(&run.log, compile);
         let result = match run.product {
-            Some(code) => Ok(Output {
-                lowered_names: lowered_names(compile, &code),
-                code: code.into(),
-                log: log::readable(&run.log, compile),
-            }),
+            Some(code) => {
+                Ok(Output { lowered_names: lowered_names(compile, &code), code: code.into(), log })
+            }
             None => {
-                let log =
-                    advice::with_advice(log::readable(&run.log, compile), context.rocm.hip_version);
+                if !log.contains(" generated when compiling for ") {
+                    self.check_target(&compile.target)?;
+                }
+                let log = advice::with_advice(log, context.rocm.hip_version);
                 Err(Error::from_log(ErrorKind::Compilation, log))
             }
         };
-        let is_on_disk = |input: &Input| !self.stage.holds(&input.path);
-        let inputs = run.inputs.map(|inputs| inputs.into_iter().filter(is_on_disk).collect());
-        Outcome { inputs, ..Outcome::new(path, result) }
+        Ok(Outcome { inputs: run.inputs, ..Outcome::new(path, result) })
     }
 
     fn link_executable(&self, target: &Target, run: &mut Run) {
         let Some(bytes) = &run.product else { return };
         let object = Data { kind: Kind::Relocatable, name: "program.o", bytes };
-        let step = self.comgr.run(Action::LinkExecutable, target, &[], &[object]);
-        run.log += &log::without_temporary_paths(&step.log, &self.stage);
+        let step = self.act(Action::LinkExecutable, target, &[], &[object]);
+        run.log += &step.log.to_str_lossy();
         run.product = step.product;
     }
 }

@@ -1,151 +1,193 @@
-//! The folder in which a program's text waits for clang. No name can lead out of it.
+//! Where clang finds a program's files. No name can lead out of the stage.
 
-use crate::codec::{as_path, os_bytes};
-use crate::error::{Error, ErrorKind, Result};
-use crate::model::Installation;
+use crate::codec::{Digest, as_path};
+use crate::error::{ErrorKind, Result};
+use crate::model::Source;
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeMap;
-use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
-const BUILTIN_HEADER: &str = "builtin/hiprtc_runtime.h";
+/// Folders that are on no disk. Their names are such that no user's text holds them by chance.
+pub const MEMORY_ROOT: &str = "/hiprtc-f3a9c1d7";
+pub const TEMPORARY_ROOT: &str = "/hiprtc-f3a9c1d7-tmp";
+/// Clang sees the program here even if the stage is on disk, so no result holds a temporary path.
+pub const PROGRAM_FOLDER: &str = "/hiprtc-f3a9c1d7/program/";
 
+/// On disk nothing stops a search at the root, so the headers lie this much deeper.
+const DEPTH_ON_DISK: usize = 64;
+
+#[derive(Clone)]
 pub struct Stage {
-    root: PathBuf,
-    /// What the folder holds, so that a program's headers are not written for each compile.
-    headers: BTreeMap<BString, BString>,
+    root: BString,
+    source: Arc<Source>,
     /// How far the include folder lies below `include`, to leave room for names with `..`.
     depth: usize,
+    /// By their paths from the root.
+    nodes: BTreeMap<BString, Node>,
+}
+
+#[derive(Clone, PartialEq)]
+enum Node {
+    Folder,
+    Header(BString),
+    /// For a program that includes itself.
+    Program,
+}
+
+/// What lies at a path.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Staged<'a> {
+    Nothing,
+    Folder,
+    File(&'a [u8]),
+}
+
+impl Staged<'_> {
+    /// Equal for two stages in which clang would find the same.
+    pub fn digest(self) -> Option<Digest> {
+        match self {
+            Self::Nothing => None,
+            Self::Folder => Some(Digest::from_bytes([0; _])),
+            Self::File(text) => Some(blake3::hash(text)),
+        }
+    }
 }
 
 impl Stage {
-    pub fn new(root: PathBuf) -> Self {
-        Self { root, headers: BTreeMap::new(), depth: 0 }
+    pub fn in_memory(source: &Arc<Source>) -> Result<Self> {
+        Self::new(MEMORY_ROOT.as_bytes(), source, 0)
     }
 
-    pub fn root(&self) -> &Path {
-        &self.root
+    /// For the host's process, where the compiler's calls cannot be intercepted.
+    pub fn on_disk(root: &[u8], source: &Arc<Source>) -> Result<Self> {
+        let stage = Self::new(root, source, DEPTH_ON_DISK)?;
+        let write = |path: &BString| match stage.at(path) {
+            Staged::File(text) => fs::write(as_path(&stage.path(path)), text),
+            _ => fs::create_dir_all(as_path(&stage.path(path))),
+        };
+        stage.nodes.keys().try_for_each(write).map_err(cannot_write)?;
+        Ok(stage)
     }
 
-    pub fn path(&self, name: &str) -> BString {
-        os_bytes(self.root.join(name))
+    fn new(root: &[u8], source: &Arc<Source>, spare_depth: usize) -> Result<Self> {
+        let depth = spare_depth + source.headers.keys().map(|name| climb(name)).max().unwrap_or(0);
+        let nodes = ["", "builtin", "program"].map(|folder| (folder.into(), Node::Folder)).into();
+        let mut stage = Self { root: root.into(), source: source.clone(), depth, nodes };
+        let include = format!("include/{}", "(up)/".repeat(depth));
+        stage.add(format!("{include}.").as_bytes(), Node::Folder).expect("the stage is empty");
+        if let Some(name) = file_name(&source.name) {
+            stage.nodes.insert([b"program/", name].concat().into(), Node::Program);
+        }
+        for name in source.headers.keys() {
+            let path = match name.as_slice() {
+                [b'/', ..] if name.contains(&b';') => Err("an absolute name cannot hold ';'"),
+                [b'/', ..] => Ok(absolute_file(name).into_bytes()),
+                _ => Ok([include.as_bytes(), name].concat()),
+            };
+            path.and_then(|path| stage.add(&path, Node::Header(name.clone()))).map_err(|why| {
+                ErrorKind::InvalidInput
+                    .because(format!("no file can be the header '{name}': {why}"))
+            })?;
+        }
+        Ok(stage)
     }
 
-    pub fn holds(&self, path: &[u8]) -> bool {
-        as_path(path).starts_with(&self.root)
+    fn add(&mut self, path: &[u8], node: Node) -> Result<(), &'static str> {
+        let is_folder = |folder: &[u8]| {
+            self.nodes.get(folder.as_bstr()).is_some_and(|node| *node == Node::Folder)
+                || *self.nodes.entry(folder.into()).or_insert(Node::Folder) == Node::Folder
+        };
+        let path = resolve(path, is_folder).ok_or("another header has the name of its folder")?;
+        let before = self.nodes.entry(path).or_insert(node.clone()).clone();
+        match self.staged(&before) == self.staged(&node) {
+            true => Ok(()),
+            false => Err("another header is that file, or lies in it"),
+        }
     }
 
-    pub fn builtin_header(&self) -> BString {
-        self.path(BUILTIN_HEADER)
+    /// The path without `.` and `..`, and what lies there. Both paths start at the root.
+    pub fn find(&self, path: &[u8]) -> (BString, Staged<'_>) {
+        match resolve(path, |folder| self.at(folder) == Staged::Folder) {
+            Some(path) => (path.clone(), self.at(&path)),
+            None => (path.into(), Staged::Nothing),
+        }
     }
 
-    pub fn builtin_folder(&self) -> BString {
-        self.path("builtin/")
+    fn at(&self, path: &[u8]) -> Staged<'_> {
+        self.nodes.get(path.as_bstr()).map_or(Staged::Nothing, |node| self.staged(node))
+    }
+
+    fn staged(&self, node: &Node) -> Staged<'_> {
+        match node {
+            Node::Folder => Staged::Folder,
+            Node::Header(name) => Staged::File(&self.source.headers[name]),
+            Node::Program => Staged::File(&self.source.text),
+        }
+    }
+
+    pub fn is_on_disk(&self) -> bool {
+        self.root != MEMORY_ROOT
+    }
+
+    pub fn path(&self, name: impl AsRef<[u8]>) -> BString {
+        [&self.root[..], b"/", name.as_ref()].concat().into()
     }
 
     pub fn include_folder(&self) -> BString {
-        self.path(&format!("include/{}", "(up)/".repeat(self.depth)))
+        self.path(format!("include/{}", "(up)/".repeat(self.depth)))
     }
 
     /// Each header that has an absolute name, with the file that holds it.
     pub fn absolute_headers(&self) -> impl Iterator<Item = (&BString, BString)> {
-        let names = self.headers.keys().filter(|name| name.starts_with(b"/"));
-        names.map(|name| (name, self.path(&absolute_file(name))))
-    }
-
-    pub fn write(&self, name: &str, text: &[u8]) -> Result<()> {
-        fs::write(self.root.join(name), text).map_err(cannot_write)
-    }
-
-    /// Makes the folders, and writes the built-in header.
-    pub fn furnish(&self, rocm: &Installation) -> Result<()> {
-        for folder in ["builtin/hip", "include", "opening", super::unit::LIBRARY_FOLDER] {
-            fs::create_dir_all(self.root.join(folder)).map_err(cannot_write)?;
-        }
-        self.write(BUILTIN_HEADER, &rocm.builtin_header()?)?;
-        // The built-in header already declares what these two would.
-        self.write("builtin/hip/hip_runtime.h", b"")?;
-        self.write("builtin/hip/hip_fp16.h", b"")
-    }
-
-    pub fn set_headers(&mut self, headers: &BTreeMap<BString, BString>) -> Result<()> {
-        let depth = headers.keys().map(|name| climb(name)).max().unwrap_or(0);
-        let include = self.root.join("include");
-        let mut before = std::mem::take(&mut self.headers);
-        if depth != self.depth || !before.keys().all(|name| headers.contains_key(name)) {
-            fs::remove_dir_all(&include).map_err(cannot_write)?;
-            before.clear();
-        }
-        self.depth = depth;
-        fs::create_dir_all(as_path(&self.include_folder())).map_err(cannot_write)?;
-        for (name, text) in headers {
-            let old = before.remove(name);
-            let written = match &old {
-                Some(old) if old == text => Ok(()),
-                _ => self.write_header(name, text, old.is_some()),
-            };
-            if let Err(error) = written {
-                // Forces the next call to start afresh.
-                self.depth = usize::MAX;
-                return Err(match error.kind() {
-                    io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                        cannot_write(error)
-                    }
-                    _ => ErrorKind::InvalidInput
-                        .because(format!("no file can be the header '{name}': {error}")),
-                });
-            }
-            self.headers.insert(
-                name.clone(),
-                old.filter(|old| old == text).unwrap_or_else(|| text.clone()),
-            );
-        }
-        Ok(())
-    }
-
-    fn write_header(&self, name: &[u8], text: &[u8], is_update: bool) -> io::Result<()> {
-        if name.starts_with(b"/") {
-            return match name.contains(&b';') {
-                true => Err(io::Error::other("an absolute name cannot hold ';'")),
-                false => fs::write(self.root.join(absolute_file(name)), text),
-            };
-        }
-        let path = as_path(&self.include_folder()).join(as_path(name));
-        let mut folder = PathBuf::new();
-        for component in path.parent().into_iter().flat_map(Path::components) {
-            folder.push(component);
-            if folder.starts_with(&self.root) && !folder.is_dir() {
-                fs::create_dir(&folder)?;
-            }
-        }
-        match fs::read(&path) {
-            Ok(other) if !is_update && other != text => {
-                Err(io::Error::other("another header is that file"))
-            }
-            _ => fs::write(path, text),
-        }
+        let names = self.source.headers.keys().filter(|name| name.starts_with(b"/"));
+        names.map(|name| (name, self.path(absolute_file(name))))
     }
 }
 
+/// The last part of a program's name, if a file can have it.
+pub fn file_name(name: &[u8]) -> Option<&[u8]> {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"._-+".contains(byte);
+    let last = name.rsplit_str("/").next()?;
+    (last.len() < 200 && last.iter().all(is_plain) && last.iter().any(|b| *b != b'.'))
+        .then_some(last)
+}
+
+/// Follows `.` and `..` as the kernel does. A path that passes through anything but a folder, or
+/// climbs above its start, leads nowhere.
+pub fn resolve(path: &[u8], mut is_folder: impl FnMut(&[u8]) -> bool) -> Option<BString> {
+    let mut resolved = BString::default();
+    for name in path.split_str("/") {
+        match name {
+            _ if !is_folder(&resolved) => return None,
+            b"" | b"." => {}
+            b".." if resolved.is_empty() => return None,
+            b".." => resolved = resolved[..resolved.rfind_byte(b'/').unwrap_or(0)].into(),
+            _ if resolved.is_empty() => resolved = name.into(),
+            _ => resolved.extend([b"/", name].concat()),
+        }
+    }
+    Some(resolved)
+}
+
 fn absolute_file(name: &[u8]) -> String {
-    format!("include/{}", blake3::hash(name).to_hex())
+    format!("absolute/{}", blake3::hash(name).to_hex())
 }
 
 /// How many folders above its start a relative name reaches.
 fn climb(name: &[u8]) -> usize {
     let (mut level, mut lowest) = (0_isize, 0);
-    for component in as_path(name).components().take_while(|_| !name.starts_with_str("/")) {
-        level += match component {
-            Component::ParentDir => -1,
-            Component::Normal(_) => 1,
-            _ => 0,
+    for part in name.split_str("/").take_while(|_| !name.starts_with(b"/")) {
+        level += match part {
+            b".." => -1,
+            b"" | b"." => 0,
+            _ => 1,
         };
         lowest = lowest.min(level);
     }
     lowest.unsigned_abs()
 }
 
-fn cannot_write(error: io::Error) -> Error {
-    ErrorKind::Unavailable
-        .because(format!("cannot write to the temporary folder (TMPDIR): {error}"))
+pub fn cannot_write(error: io::Error) -> crate::Error {
+    ErrorKind::Unavailable.because(format!("cannot write the compiler's temporary files: {error}"))
 }

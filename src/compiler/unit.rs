@@ -1,195 +1,145 @@
-//! One run of clang, and its command line.
+//! One run of clang: its main file and its command line.
 
-use super::observer::Recording;
-use super::{Compiler, Run, Stage, log};
-use crate::codec::lasting_digest;
-use crate::error::Result;
-use crate::model::cxx;
+use super::stage::{PROGRAM_FOLDER, Stage, file_name};
 use crate::model::options::Flag;
-use crate::model::{Compile, Product, Role, Source, Target, names};
-use crate::toolchain::comgr::{Action, Comgr, Data, Kind, Step};
+use crate::model::{Compile, Product, Role, Source, cxx, names};
 use bstr::{BString, ByteSlice};
 
-/// Clang sees the program in this folder, which is on no disk. So no result holds a temporary path.
-const PROGRAM_FOLDER: &str = "/hiprtc-program/";
-/// A program's precompiled opening lines. Clang refuses a remapped file in a precompiled header.
-pub const OPENING_FILE: &str = "opening/(hiprtc-opening)";
-/// Takes the place of a program's name where that must not matter, and shows if it does.
-pub const STAND_IN_NAME: &str = "(hiprtc-opening)";
-pub const LIBRARY_FOLDER: &str = "libraries";
-pub const PROGRAM_FILE: &str = "program";
+/// From the root of the stage.
+pub const BUILTIN_HEADER: &str = "builtin/hiprtc_runtime.h";
+
+/// The forced includes of a padded unit, at each of which a compile can pause. The first comes
+/// before the caller's own forced includes, and the others after them.
+pub const SLOTS: usize = 8;
+
+/// LLVM maps a file only if its size is no multiple of a page.
+const PADDED_SIZES: [usize; 2] = [(1 << 20) + 1, (8 << 20) + 1];
 
 #[derive(Clone)]
 pub struct Unit<'a> {
     pub compile: &'a Compile,
-    pub name: &'a [u8],
-    pub text: Vec<u8>,
     pub flags: Vec<&'a Flag>,
-    /// The text is the opening alone.
-    pub is_opening: bool,
-    /// The text follows a precompiled opening that can ask for its file's name.
-    pub follows_named_opening: bool,
+    /// The size of a main file that is a comment and then the program. Such a unit has slots.
+    pub padded_size: Option<usize>,
+    /// For clang's front end, without `-Xclang`.
     pub extra: Vec<BString>,
-    pub libraries: LibraryUse,
-}
-
-/// A call of COMGR that runs clang on a file of the stage.
-#[derive(Clone, PartialEq)]
-pub struct Call {
-    action: Action,
-    target: Target,
-    line: Vec<BString>,
-    file: &'static str,
-    libraries: LibraryUse,
-}
-
-/// Which device libraries clang links.
-#[derive(Clone, Copy, PartialEq)]
-pub enum LibraryUse {
-    /// Those that COMGR writes out for each compile.
-    Whole,
-    /// The same, and a copy of them stays in [`LIBRARY_FOLDER`].
-    WholeAndCopied,
-    /// Those in [`LIBRARY_FOLDER`].
-    Pruned,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Emit {
-    Product,
-    Preprocessed,
-    PrecompiledHeader,
-    UnoptimisedIr,
 }
 
 impl<'a> Unit<'a> {
-    pub fn whole(compile: &'a Compile) -> Self {
-        Self::ending(compile, b"", 0)
-    }
-
-    /// The program from byte `start` on, after `head` and before its name expressions.
-    pub fn ending(compile: &'a Compile, head: &[u8], start: usize) -> Self {
-        let Source { text, expressions, .. } = &*compile.source;
-        let text = [head, &text[start..], &names::definitions(expressions)].concat();
-        let flags = compile.options.flags.iter().collect();
+    /// As AMD's library lays a program out. Bitcode holds offsets into the source, so it is laid
+    /// out as for a checkpoint on every path.
+    pub fn plain(compile: &'a Compile, stage: &Stage) -> Self {
+        let is_padded = compile.product == Product::Bitcode && !stage.is_on_disk();
+        let padded_size = is_padded.then(|| padded_size(&compile.source)).flatten();
         Self {
             compile,
-            name: &compile.source.name,
-            text,
-            flags,
-            is_opening: false,
-            follows_named_opening: false,
+            flags: compile.options.flags.iter().collect(),
+            padded_size,
             extra: Vec::new(),
-            libraries: LibraryUse::Whole,
         }
     }
 
-    pub fn call(&self, emit: Emit, stage: &Stage) -> Call {
-        Call {
-            action: match self.compile.product {
-                Product::Bitcode => Action::SourceToBitcode,
-                Product::Code | Product::Assembly | Product::UnoptimisedBitcode => {
-                    Action::SourceToRelocatable
-                }
-            },
-            target: self.compile.target.clone(),
-            line: self.command_line(emit, stage),
-            file: if self.is_opening { OPENING_FILE } else { PROGRAM_FILE },
-            libraries: self.libraries,
+    /// From the root of the stage. Only the names of side outputs depend on it.
+    pub fn main_file(&self) -> BString {
+        let name = file_name(&self.compile.source.name);
+        let name = name.filter(|_| self.compile.options.has_side_outputs);
+        [b"program/", name.unwrap_or(b"(program)")].concat().into()
+    }
+
+    pub fn main_text(&self) -> Vec<u8> {
+        let text = ending(&self.compile.source, 0, 1);
+        match self.padded_size {
+            Some(size) => {
+                [&filler(size)[..size - text.len() - END_OF_FILLER.len()], END_OF_FILLER, &text]
+                    .concat()
+            }
+            None => text,
         }
     }
 
-    fn command_line(&self, emit: Emit, stage: &Stage) -> Vec<BString> {
-        let name = self.name;
-        let path = if self.is_opening { stage.path(OPENING_FILE) } else { program_path(name) };
+    pub fn command_line(&self, stage: &Stage) -> Vec<BString> {
+        let (source, main_file) = (&self.compile.source, self.main_file());
+        let in_program_folder = |name: &[u8]| [PROGRAM_FOLDER.as_bytes(), name].concat();
+        let main_name = &main_file["program/".len()..];
         let mut line = vec![unit_id(self.compile), "-I".into(), stage.include_folder()];
-        if !self.is_opening {
-            line.extend(remap(&path, &stage.path(PROGRAM_FILE)));
-        }
-        line.extend(stage.absolute_headers().flat_map(|(name, file)| remap(name, &file)));
-        line.extend([
-            rename(&stage.include_folder(), b""),
-            rename(&stage.builtin_folder(), b""),
-            rename(&program_path(name), name),
-            rename(&stage.path(OPENING_FILE), name),
-            "-fdebug-compilation-dir=.".into(),
-        ]);
-        for flag in &self.flags {
-            match flag.role {
-                Role::BuiltinHeader => line.extend(["-include".into(), stage.builtin_header()]),
-                _ => line.extend(flag.words.iter().cloned()),
+        let mut for_frontend = Vec::new();
+        if stage.is_on_disk() {
+            for name in file_name(&source.name).into_iter().chain([main_name]) {
+                for_frontend.extend(remap(
+                    &in_program_folder(name),
+                    &stage.path([b"program/", name].concat()),
+                ));
             }
         }
-        if self.compile.options.has(&Role::BuiltinHeader) {
-            line.extend(["-idirafter".into(), stage.builtin_folder()]);
+        for_frontend.extend(stage.absolute_headers().flat_map(|(name, file)| remap(name, &file)));
+        let folders = [stage.include_folder(), stage.path("builtin/"), PROGRAM_FOLDER.into()];
+        line.extend(folders.iter().map(|folder| rename(folder, b"")));
+        if self.flags.iter().any(|flag| flag.may_ask_for_debug_information()) {
+            line.push(rename(&in_program_folder(main_name), &source.name));
         }
-        if self.libraries == LibraryUse::Pruned {
-            line.push([b"--hip-device-lib-path=", &stage.path(LIBRARY_FOLDER)[..]].concat().into());
+        line.push("-fdebug-compilation-dir=.".into());
+
+        let slots = 0..if self.padded_size.is_some() { SLOTS } else { 0 };
+        let mut slots = slots.map(|slot| ["-include".into(), stage.path(slot_file(slot))]);
+        for flag in &self.flags {
+            line.extend(flag.words.iter().cloned());
+            if flag.role == Role::BuiltinHeader {
+                line.extend(["-include".into(), stage.path(BUILTIN_HEADER)]);
+                line.extend(slots.next().into_iter().flatten());
+            }
         }
-        line.extend(self.extra.iter().cloned());
-        line.extend(for_frontend(match emit {
-            Emit::Product if self.compile.product == Product::Assembly => &["-S"],
-            Emit::Product if self.compile.product == Product::UnoptimisedBitcode => {
+        line.extend(slots.flatten());
+        let emit: &[_] = match self.compile.product {
+            Product::Assembly => &["-S"],
+            Product::UnoptimisedBitcode => {
                 &["-emit-llvm-bc", "-disable-llvm-passes", "-emit-llvm-uselists"]
             }
-            Emit::Product => &[],
-            Emit::Preprocessed => &["-E", "-P"],
-            Emit::PrecompiledHeader => &["-emit-pch", "-fno-pch-timestamp"],
-            Emit::UnoptimisedIr => &["-emit-llvm", "-disable-llvm-passes"],
-        }));
+            Product::Code | Product::Bitcode => &[],
+        };
+        for_frontend.extend(emit.iter().map(|word| (*word).into()));
+        for_frontend.extend(self.extra.iter().cloned());
+        line.extend(for_frontend.into_iter().flat_map(|word| ["-Xclang".into(), word]));
         // COMGR adds its own input last. That is an object file by its name, and so is ignored.
-        line.extend(["-x".into(), "hip".into(), path]);
+        line.extend(["-x".into(), "hip".into(), in_program_folder(main_name).into()]);
         line.extend(["--start-no-unused-arguments", "-x", "none"].map(BString::from));
         line
     }
 }
 
-impl Call {
-    pub fn record(&self, stage: &Stage) -> Recording {
-        Recording::begin(stage, Some(stage.path(self.file)), self.libraries)
-    }
-
-    pub fn make(&self, comgr: &Comgr) -> Step {
-        let placeholder = Data { kind: Kind::Source, name: "unused.o", bytes: b"\n" };
-        comgr.run(self.action, &self.target, &self.line, &[placeholder])
-    }
+/// From the root of the stage. It lies beside the main file, so that it finds the same headers.
+pub fn slot_file(slot: usize) -> String {
+    format!("program/(slot {slot})")
 }
 
-impl Compiler {
-    pub(super) fn run(&self, unit: &Unit, emit: Emit) -> Result<Run> {
-        let call = unit.call(emit, &self.stage);
-        self.stage.write(call.file, &unit.text)?;
-        let recording = call.record(&self.stage);
-        Ok(self.conclude(unit, recording, call.make(&self.comgr)))
-    }
-
-    pub(super) fn conclude(&self, unit: &Unit, recording: Recording, step: Step) -> Run {
-        let inputs = recording.end(unit.compile.options.has(&Role::Unfamiliar));
-        let is_real = |input: &crate::cache::Input| !input.path.starts_with_str(PROGRAM_FOLDER);
-        Run {
-            product: step.product,
-            log: log::without_temporary_paths(&step.log, &self.stage),
-            inputs: inputs.map(|inputs| inputs.into_iter().filter(is_real).collect()),
-        }
-    }
+/// The program from byte `start` on, which begins `line`, and then its name expressions. This is
+/// all that tells clang the program's name, unless there is debug information.
+pub fn ending(source: &Source, start: usize, line: usize) -> Vec<u8> {
+    let definitions = names::definitions(&source.expressions);
+    [line_directive(line, &source.name).as_bytes(), &source.text[start..], &definitions].concat()
 }
 
-/// It keeps the name where it can, so that a program may include itself.
-pub fn program_path(name: &[u8]) -> BString {
-    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"._-+".contains(byte);
-    let base = name.rsplit_str("/").next().unwrap_or(name);
-    let is_usable =
-        base.len() < 200 && base.iter().all(is_plain) && base.iter().any(|b| *b != b'.');
-    [PROGRAM_FOLDER.as_bytes(), if is_usable { base } else { b"(program)" }].concat().into()
+pub fn line_directive(line: usize, name: &[u8]) -> String {
+    format!("#line {line} {}\n", cxx::string_literal(name))
 }
 
-pub fn for_frontend(words: &[&str]) -> Vec<BString> {
-    words.iter().flat_map(|word| ["-Xclang".into(), (*word).into()]).collect()
+/// `None` if the program is too long for any. There is room to open its conditionals again.
+pub fn padded_size(source: &Source) -> Option<usize> {
+    let needed = source.text.len() + ending(source, source.text.len(), 1).len() + (16 << 10);
+    PADDED_SIZES.into_iter().find(|size| needed < *size)
 }
+
+/// A comment that [`END_OF_FILLER`] can end anywhere.
+pub fn filler(size: usize) -> Vec<u8> {
+    let mut filler = vec![b' '; size];
+    filler[..2].copy_from_slice(b"/*");
+    filler
+}
+
+pub const END_OF_FILLER: &[u8] = b"*/\n";
 
 /// Makes clang read `file` wherever it looks for `path`.
-fn remap(path: &[u8], file: &[u8]) -> [BString; 4] {
-    ["-Xclang".into(), "-remap-file".into(), "-Xclang".into(), [path, b";", file].concat().into()]
+fn remap(path: &[u8], file: &[u8]) -> [BString; 2] {
+    ["-remap-file".into(), [path, b";", file].concat().into()]
 }
 
 /// Changes the start of paths in `__FILE__` and in debug information.
@@ -197,11 +147,17 @@ fn rename(prefix: &[u8], replacement: &[u8]) -> BString {
     [b"-ffile-prefix-map=", prefix, b"=", replacement].concat().into()
 }
 
-/// Clang's own id would come from a path. Only units that get linked together need to differ.
+/// Clang's own id would come from a path. One that the caller gives comes later, and wins.
 fn unit_id(compile: &Compile) -> BString {
-    if compile.product != Product::Bitcode {
-        return "-cuid=hiprtc".into();
-    }
+    if compile.product == Product::Bitcode { "-cuid=hiprtc-unit" } else { "-cuid=hiprtc" }.into()
+}
+
+/// What clang puts into symbols for `-cuid=hiprtc-unit`: the low half of its MD5.
+const PLACEHOLDER_ID: &str = "c10672774c881278";
+
+/// Units that get linked together need different ids. The symbols that hold one lie in the
+/// bitcode's string tables as plain bytes.
+pub fn with_own_id(bitcode: &[u8], compile: &Compile) -> Vec<u8> {
     // Comments and line endings must not change the code.
     fn words(text: &[u8]) -> Vec<&[u8]> {
         let tokens = cxx::tokens(text).filter(|token| token.kind != cxx::Kind::Newline);
@@ -210,5 +166,6 @@ fn unit_id(compile: &Compile) -> BString {
     let Source { name, text, headers, expressions } = &*compile.source;
     let headers: Vec<_> = headers.iter().map(|(name, text)| (name, words(text))).collect();
     let options: Vec<_> = compile.options.words().collect();
-    format!("-cuid={}", lasting_digest(&(name, words(text), headers, expressions, options))).into()
+    let id = crate::codec::lasting_digest(&(name, words(text), headers, expressions, options));
+    bitcode.replace(PLACEHOLDER_ID, &id.to_hex()[..PLACEHOLDER_ID.len()])
 }

@@ -2,7 +2,7 @@
 
 use super::Canceller;
 use super::per_process::PerProcess;
-use crate::cache::check_inputs;
+use crate::cache::inputs::check_same_contents;
 use crate::codec::Digest;
 use crate::model::{Outcome, ServedBy};
 use std::collections::BTreeMap;
@@ -41,7 +41,7 @@ pub fn share(key: Digest, canceller: &Canceller, compile: impl FnOnce() -> Outco
     // A header may have changed since the other compile read it. One that was cancelled, or that
     // cannot be repeated, has no inputs.
     let still_holds = |outcome: &&Outcome| {
-        outcome.inputs.as_ref().is_some_and(|inputs| check_inputs(inputs).is_ok())
+        outcome.inputs.as_ref().is_some_and(|inputs| check_same_contents(inputs).is_ok())
     };
     match flight.get().filter(still_holds) {
         Some(outcome) => Outcome { served_by: ServedBy::Shared, miss: None, ..outcome.clone() },

@@ -1,11 +1,11 @@
-//! The last resort: the compiler in the host's own process, with no shortcut and no protection.
+//! The last resort: the compiler in the host's own process, with no fast path and no protection.
 
-use crate::codec::as_path;
-use crate::compiler::{Compiler, Stage};
+use super::scratch::Scratch;
+use crate::codec::{as_path, os_bytes};
+use crate::compiler::Compiler;
 use crate::error::{ErrorKind, Result};
 use crate::model::{Outcome, Request, ServedBy};
-use crate::toolchain::{comgr::Comgr, loaded};
-use crate::worker::scratch::Scratch;
+use crate::toolchain::loaded;
 use libloading::os::unix::Library;
 use std::fs::canonicalize;
 
@@ -37,7 +37,5 @@ fn try_run(request: &Request) -> Result<Outcome> {
     }
     let scratch = Scratch::create()?;
     scratch.sweep_neighbours();
-    let stage = Stage::new(scratch.path().into());
-    stage.furnish(rocm)?;
-    Ok(Compiler::new(Comgr::load(as_path(&rocm.comgr))?, stage).plain(request))
+    Ok(Compiler::load(rocm, Some(os_bytes(scratch.path())))?.plain(request))
 }

@@ -32,9 +32,7 @@ fn log_line(request: &Request, settings: &Settings, outcome: &Outcome, time: Dur
     let failed = if outcome.failure.is_some() { ", failed" } else { "" };
     let milliseconds = time.as_secs_f64() * 1e3;
     let miss = match outcome.miss {
-        Some(miss @ Miss::New)
-            if let Some(change) = nearest::explain(&Store::open(&settings.cache), request) =>
-        {
+        Some(miss @ Miss::New) if let Some(change) = nearest_change(request, settings) => {
             format!(" (miss: {miss}: {change})")
         }
         Some(miss) => format!(" (miss: {miss})"),
@@ -43,6 +41,11 @@ fn log_line(request: &Request, settings: &Settings, outcome: &Outcome, time: Dur
     let remarks: String = outcome.remarks.iter().map(|remark| format!("; {remark}")).collect();
     let (title, served_by) = (request.title(), outcome.served_by);
     format!("{title}: {served_by}{failed}, {milliseconds:.1} ms{miss}{remarks}")
+}
+
+fn nearest_change(request: &Request, settings: &Settings) -> Option<nearest::Change> {
+    let as_compiled = request.without_temporary_folder(&std::env::temp_dir());
+    nearest::explain(&Store::open(&settings.cache), as_compiled.as_ref().unwrap_or(request))
 }
 
 pub fn count(store: &Store, request: &Request, outcome: &Outcome, time: Duration) {

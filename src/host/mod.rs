@@ -1,48 +1,37 @@
-//! The caller's side of a request: the cache, then a worker, then this process as a last resort.
+//! The caller's side of a request: the cache, then a worker, or this process if none is installed.
 
-mod capacity;
+mod caching;
+mod caller;
 pub mod context;
+pub mod executable;
 mod flights;
 mod help;
 mod in_process;
 pub mod journal;
+pub mod launch;
 mod per_process;
 pub mod pool;
+mod scratch;
 mod split;
 pub mod tally;
 
-use crate::cache::{Store, results, toolchain};
-use crate::model::{Miss, Outcome, Request};
+pub use caller::Canceller;
+
+use crate::cache::Store;
+use crate::compiler::log;
+use crate::error::ErrorKind;
+use crate::model::{Miss, Outcome, Request, ServedBy};
+use crate::protocol::{Reply, Way, Work};
 use crate::settings::{Mode, Settings};
-use crate::worker::protocol::{Job, Way};
+use caching::Lookup;
+use caller::Caller;
+use launch::NoWorker;
+use pool::Seat;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 /// How often a waiting caller looks for a cancellation.
 const GLANCE: Duration = Duration::from_millis(20);
-
-/// Ends a running compile from another thread. It has no effect on later ones.
-#[derive(Clone, Debug, Default)]
-pub struct Canceller(Arc<AtomicBool>);
-
-impl Canceller {
-    /// Makes the running compile fail with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled).
-    pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-
-    pub(crate) fn reset(&self) {
-        self.0.store(false, Ordering::Relaxed);
-    }
-
-    fn check(&self) -> crate::Result<()> {
-        match self.0.load(Ordering::Relaxed) {
-            true => Err(crate::ErrorKind::Cancelled.because("the compile was cancelled")),
-            false => Ok(()),
-        }
-    }
-}
 
 /// Serves the requests in parallel, and gives their outcomes in order.
 pub fn serve_all(
@@ -66,32 +55,45 @@ pub fn serve_all(
     requests.iter().zip(threads).map(outcome).collect()
 }
 
-fn serve(request: &Arc<Request>, settings: &Settings, canceller: &Canceller) -> Outcome {
+fn serve(given: &Arc<Request>, settings: &Settings, canceller: &Canceller) -> Outcome {
     let start = Instant::now();
-    let plain =
-        || Outcome { miss: Some(Miss::CacheOff), ..run(request, Way::Plain, settings, canceller) };
-    let outcome = match settings.mode {
+    let request =
+        &given.without_temporary_folder(&std::env::temp_dir()).map_or(given.clone(), Arc::new);
+    let caller = || Caller::new(&request.context, settings, canceller);
+    let plain = || Outcome { miss: Some(Miss::CacheOff), ..run(request, Way::Plain, &caller()) };
+    let mut outcome = match settings.mode {
         Mode::Plain => plain(),
-        Mode::Fast => fast(request, settings, canceller),
+        Mode::Fast => fast(request, &caller()),
         Mode::Verify => {
-            let (fast, plain) = (fast(request, settings, canceller), plain());
+            let fast = fast(request, &caller());
+            let plain = plain();
             journal::compare(request, settings, &fast, &plain);
             plain
         }
     };
-    journal::note(request, settings, &outcome, start.elapsed());
+    if let Some((short, full)) =
+        request.program_name().zip(given.program_name()).filter(|(short, full)| short != full)
+    {
+        outcome.output.log =
+            log::renamed(&outcome.output.log, &short.to_string(), &full.to_string());
+    }
+    journal::note(given, settings, &outcome, start.elapsed());
     outcome
 }
 
-fn fast(request: &Arc<Request>, settings: &Settings, canceller: &Canceller) -> Outcome {
-    let (start, key) = (Instant::now(), request.key());
-    let store = Store::open(&settings.cache);
-    let identity =
-        std::cell::LazyCell::new(|| toolchain::remembered(&store, &request.context.rocm));
-    let may_hit = settings.cache.keeps_results && request.is_repeatable();
-    let hit = may_hit.then(|| results::find(&store, &key, &|| *identity).ok()).flatten();
-    let compile = || run(request, Way::Fast, settings, canceller);
-    let outcome = hit.unwrap_or_else(|| flights::share(key, canceller, compile));
+fn fast(request: &Arc<Request>, caller: &Caller) -> Outcome {
+    let (start, key, cache) = (Instant::now(), request.key(), &caller.settings.cache);
+    let store = Store::open(cache);
+    let compile = || run(request, Way::Fast, caller);
+    let outcome = if cache.keeps_results && request.is_repeatable() {
+        let lookup = Lookup::new(&store, key, caller);
+        lookup.in_folders().unwrap_or_else(|_| {
+            flights::share(key, caller.canceller, || lookup.or_compile(compile))
+        })
+    } else {
+        let miss = if cache.keeps_results { Miss::NotRepeatable } else { Miss::CacheOff };
+        flights::share(key, caller.canceller, || Outcome { miss: Some(miss), ..compile() })
+    };
     journal::count(&store, request, &outcome, start.elapsed());
     outcome
 }
@@ -99,27 +101,25 @@ fn fast(request: &Arc<Request>, settings: &Settings, canceller: &Canceller) -> O
 /// Serves one request by one job of a worker, with no cache.
 type Run<'a> = &'a (dyn Fn(&Arc<Request>) -> Outcome + Sync);
 
-fn run(request: &Arc<Request>, way: Way, settings: &Settings, canceller: &Canceller) -> Outcome {
-    let job = |request: &Arc<Request>| run_job(request, way, settings, canceller);
+fn run(request: &Arc<Request>, way: Way, caller: &Caller) -> Outcome {
+    let job = |request: &Arc<Request>| run_job(request, way, caller);
     help::compile(request, &|request| split::compile(request, &job))
 }
 
-fn run_job(
-    request: &Arc<Request>,
-    way: Way,
-    settings: &Settings,
-    canceller: &Canceller,
-) -> Outcome {
-    let job = Job {
-        request: request.clone(),
-        way,
-        cache: settings.cache.clone(),
-        idle: settings.worker_idle,
-    };
-    pool::run(job, settings, canceller).unwrap_or_else(|why_no_worker| {
-        if settings.log {
-            journal::say(&format!("no worker can start: {why_no_worker}"));
+fn run_job(request: &Arc<Request>, way: Way, caller: &Caller) -> Outcome {
+    let reply = Seat::take(caller).map_err(NoWorker::Failed).and_then(|_seat| {
+        caller.start_the_clock();
+        pool::ask(Work::Serve(request.clone(), way), caller)
+    });
+    let error = match reply {
+        Ok(Reply::Served(outcome)) => return *outcome,
+        Err(NoWorker::Absent(why)) => {
+            let mut outcome = in_process::run(request);
+            outcome.remarks.push(format!("no worker can start: {why}"));
+            return outcome;
         }
-        in_process::run(request)
-    })
+        Ok(_) => ErrorKind::Unavailable.because("the worker answered another question"),
+        Err(NoWorker::Failed(error)) => error,
+    };
+    Outcome::new(ServedBy::Plain, Err(error))
 }

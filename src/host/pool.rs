@@ -1,152 +1,120 @@
-//! The host's workers: started on demand, reused, and replaced when they die.
+//! The host's supervisor, started on demand, and the limit on how many of its compiles run at once.
 
+use super::Caller;
+use super::launch::{self, NoWorker, Supervisor};
 use super::per_process::PerProcess;
-use super::{Canceller, GLANCE, capacity};
-use crate::codec::{Digest, as_path, digest};
-use crate::compiler::log::last_words;
-use crate::error::{Error, ErrorKind, Result};
-use crate::model::{Outcome, ServedBy};
-use crate::settings::Settings;
-use crate::worker::launch::{Launch, Worker};
-use crate::worker::protocol::{self, Broken, Job, Reply, Way};
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
-use std::time::Instant;
+use crate::error::{ErrorKind, Result};
+use crate::machine;
+use crate::protocol::{Broken, Channel, Job, Reply, Work};
+use std::os::fd::AsFd;
+use std::sync::Arc;
 
 #[derive(Default)]
-struct Pool {
-    /// Each with the digest of what it can serve. The most recently used come last.
-    idle: Vec<(Digest, Worker)>,
-    busy: usize,
+struct Seats {
+    taken: usize,
+    /// By the machine's cores and memory, once a second seat is wanted.
     capacity: Option<usize>,
 }
 
-static POOL: PerProcess<Pool> = PerProcess::new();
+static SEATS: PerProcess<Seats> = PerProcess::new();
+static SUPERVISOR: PerProcess<Option<Arc<Supervisor>>> = PerProcess::new();
 
-/// A place among the busy workers.
-struct Seat(Option<(Digest, Worker)>);
+/// The right to run a compile.
+pub struct Seat(());
+
+impl Seat {
+    pub fn take(caller: &Caller) -> Result<Self> {
+        let mut seats = SEATS.get().lock();
+        loop {
+            caller.canceller.check()?;
+            let capacity = match caller.settings.workers {
+                Some(chosen) => chosen.get(),
+                None if seats.taken == 0 => 1,
+                None => *seats.capacity.get_or_insert_with(machine::workers),
+            };
+            if seats.taken < capacity {
+                seats.taken += 1;
+                return Ok(Self(()));
+            }
+            caller.show_progress();
+            seats = SEATS.get().pause(seats);
+        }
+    }
+}
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        let mut pool = POOL.get().lock();
-        pool.busy -= 1;
-        pool.idle.extend(self.0.take());
-        POOL.get().changed.notify_one();
+        SEATS.get().lock().taken -= 1;
+        SEATS.get().changed.notify_one();
     }
 }
 
-pub fn dismiss_idle_workers() {
-    if let Some(pool) = POOL.existing() {
-        pool.lock().idle.clear();
+pub fn dismiss_the_supervisor() {
+    if let Some(supervisor) = SUPERVISOR.existing() {
+        supervisor.lock().take();
     }
 }
 
-/// Fails, with the reason, only if no worker can start.
-pub fn run(mut job: Job, settings: &Settings, canceller: &Canceller) -> Result<Outcome, String> {
-    let failed = |error| Ok(Outcome::new(ServedBy::Plain, Err(error)));
-    let launch = Launch::for_context(&job.request.context);
-    let kind = kind(&job, &launch);
-    let (mut seat, mut waiting) = match take_seat(kind, settings, canceller) {
-        Ok(taken) => taken,
-        Err(error) => return failed(error),
-    };
-    let mut is_last_try = false;
+/// Gives the supervisor's answer. A job whose supervisor is killed is tried once more.
+pub fn ask(work: Work, caller: &Caller) -> Result<Reply, NoWorker> {
+    let job = caller.job(work);
+    let mut has_been_killed = false;
     loop {
-        let is_reused = waiting.is_some();
-        let worker = waiting.take().map_or_else(|| launch.start(Some(std::process::id())), Ok)?;
-        let start = Instant::now();
-        let is_in_time = || settings.timeout.is_none_or(|timeout| start.elapsed() < timeout);
-        let patience = || (canceller.check().is_ok() && is_in_time()).then_some(GLANCE);
-        let sent = protocol::write(worker.socket(), &job, &patience);
-        let (status, printed) = match sent.and_then(|()| protocol::read(worker.socket(), &patience))
-        {
-            Ok(Reply::Done { outcome, is_retiring }) => {
-                seat.0 = (!is_retiring).then_some((kind, worker));
-                return Ok(outcome);
+        let (supervisor, is_new) = supervisor(caller)?;
+        let channel = HangsUp(hand_over(&supervisor, &job, caller)?);
+        let mut has_worked = false;
+        let broken = loop {
+            match channel.0.receive(&|| caller.patience()) {
+                Ok(Reply::Working) => (has_worked = true, caller.show_progress()).1,
+                Ok(reply) => return Ok(reply),
+                Err(broken) => break broken,
             }
-            Err(Broken::GaveUp) => {
-                let seconds = settings.timeout.unwrap_or_default().as_secs_f64();
-                let late =
-                    format!("the compile timed out after {seconds} seconds (HIPRTC_TIMEOUT)");
-                return failed(
-                    canceller.check().err().unwrap_or(ErrorKind::Compilation.because(late)),
-                );
-            }
-            Ok(Reply::Died { wait_status, printed }) => {
-                (ExitStatus::from_raw(wait_status), last_words(&printed))
-            }
-            // It left for being idle, just as the job came.
-            _ if is_reused => continue,
-            _ => (ExitStatus::from_raw(libc::SIGKILL), String::new()),
         };
-        let was_killed = matches!(
-            status.signal(),
-            Some(libc::SIGKILL | libc::SIGTERM | libc::SIGINT | libc::SIGHUP)
-        );
-        if is_last_try || !was_killed && matches!(job.way, Way::Plain) {
-            return failed(death(status, was_killed, printed));
+        if broken == Broken::GaveUp {
+            return Err(NoWorker::Failed(caller.why_it_gave_up()));
         }
-        is_last_try = true;
-        if !was_killed {
-            job.way = Way::Plain;
+        SUPERVISOR.get().lock().take_if(|current| Arc::ptr_eq(current, &supervisor));
+        // An older one may have left for being idle, just as the job came.
+        if (is_new || has_worked) && std::mem::replace(&mut has_been_killed, true) {
+            return Err(NoWorker::Failed(
+                ErrorKind::Compilation.because("the worker was killed twice"),
+            ));
         }
     }
 }
 
-fn death(status: ExitStatus, was_killed: bool, printed: String) -> Error {
-    let cause = match status.signal() {
-        _ if was_killed => format!("the compiler was killed twice ({status}); is memory short?"),
-        Some(libc::SIGSEGV) => {
-            format!("the compiler crashed ({status}); too deep a nesting can cause that")
-        }
-        Some(_) => format!("the compiler crashed ({status})"),
-        None => format!("the compiler stopped without a result ({status})"),
-    };
-    Error::from_log(ErrorKind::Compilation, format!("{printed}error: {cause}\n"))
+/// For work that has no answer. It is dropped if the supervisor has left.
+pub fn tell(work: Work, caller: &Caller) {
+    let supervisor = SUPERVISOR.get().lock().clone();
+    let _ = supervisor
+        .filter(|known| known.is_there())
+        .map(|known| hand_over(&known, &caller.job(work), caller));
 }
 
-/// LLVM reads its environment once, and keeps the state of some options for good.
-fn kind(job: &Job, launch: &Launch) -> Digest {
-    let rocm = &job.request.context.rocm;
-    let version = |path| {
-        as_path(path)
-            .metadata()
-            .ok()
-            .map(|file| (path, file.ino(), file.ctime(), file.ctime_nsec()))
-    };
-    let options: Vec<_> = job.request.unfamiliar_options().collect();
-    digest(&(
-        launch,
-        version(&rocm.comgr),
-        version(&rocm.header_library),
-        options,
-        &job.cache.folder,
-    ))
+/// The supervisor, and whether it was started just now.
+fn supervisor(caller: &Caller) -> Result<(Arc<Supervisor>, bool), NoWorker> {
+    launch::reap_orphans();
+    let mut current = SUPERVISOR.get().lock();
+    match current.clone().filter(|known| known.is_there() && known.is_the_chosen_one()) {
+        Some(known) => Ok((known, false)),
+        None => Ok((current.insert(Supervisor::start(caller.context)?.into()).clone(), true)),
+    }
 }
 
-fn take_seat(
-    kind: Digest,
-    settings: &Settings,
-    canceller: &Canceller,
-) -> Result<(Seat, Option<Worker>)> {
-    let mut pool = POOL.get().lock();
-    loop {
-        canceller.check()?;
-        pool.idle.retain(|(_, worker)| worker.is_waiting());
-        let capacity = match settings.workers {
-            Some(chosen) => chosen.get(),
-            None if pool.busy + pool.idle.len() == 0 => 1,
-            None => *pool.capacity.get_or_insert_with(capacity::workers),
-        };
-        if pool.busy < capacity {
-            let fitting = pool.idle.iter().rposition(|(idle, _)| *idle == kind);
-            let worker = fitting.map(|index| pool.idle.remove(index).1);
-            pool.busy += 1;
-            let excess = (pool.busy + pool.idle.len()).saturating_sub(capacity);
-            pool.idle.drain(..excess);
-            return Ok((Seat(None), worker));
-        }
-        pool = POOL.get().pause(pool);
+/// A failure to send shows in the answer.
+fn hand_over(supervisor: &Supervisor, job: &Job, caller: &Caller) -> Result<Channel, NoWorker> {
+    let (ours, theirs) = Channel::pair().map_err(NoWorker::cannot_start)?;
+    let patience = || caller.patience();
+    let sent = supervisor.control().send_with(&(), &[theirs.as_fd()], &patience);
+    drop(theirs);
+    let _ = sent.and_then(|()| ours.send(job, &patience));
+    Ok(ours)
+}
+
+struct HangsUp(Channel);
+
+impl Drop for HangsUp {
+    fn drop(&mut self) {
+        self.0.hang_up();
     }
 }

@@ -41,7 +41,7 @@ impl Entry {
             served_by: outcome.served_by,
             miss: outcome.miss,
             has_failed: outcome.failure.is_some(),
-            would_gain_by_split: false,
+            would_gain_by_split: super::split::would_gain(outcome),
         }
     }
 

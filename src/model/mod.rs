@@ -1,6 +1,7 @@
 //! A compile is a function from a [`Request`] to an [`Outcome`]. Both are plain data.
 
 pub mod cxx;
+mod inputs;
 mod installation;
 pub mod limits;
 pub mod names;
@@ -10,16 +11,18 @@ pub mod outcome;
 pub mod split;
 pub mod target;
 
+pub use inputs::{Found, Input, Stamp};
 pub use installation::{HipVersion, Installation};
 pub use names::NameExpression;
-pub use options::{Options, Reuse, Role};
-pub use outcome::{Aids, Miss, Outcome, Output, ServedBy};
+pub use options::{Options, Role};
+pub use outcome::{Miss, Outcome, Output, ServedBy};
 pub use target::Target;
 
-use crate::codec::{Digest, digest};
+use crate::codec::{Digest, as_path, digest, os_bytes};
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -129,6 +132,35 @@ impl Request {
             Task::Link(link) => Some(&link.codegen_options),
             Task::ListTargets => None,
         }
+    }
+
+    pub fn program_name(&self) -> Option<&BString> {
+        if let Task::Compile(compile) = &self.task { Some(&compile.source.name) } else { None }
+    }
+
+    /// The same request under the last part of its name, if that is a path into a temporary folder.
+    ///
+    /// CuPy names each program by a new one, and so would never get a hit. AMD's `__FILE__` has a
+    /// random folder too, so no program can count on it. Debug information keeps the whole name.
+    pub fn without_temporary_folder(&self, temporary: &Path) -> Option<Self> {
+        let Task::Compile(compile) = &self.task else { return None };
+        let (source, path) = (&compile.source, as_path(&compile.source.name));
+        let name = os_bytes(path.file_name()?);
+        let is_temporary = ["/tmp", "/var/tmp", "/dev/shm"]
+            .map(Path::new)
+            .into_iter()
+            .chain([temporary])
+            .any(|folder| path.starts_with(folder))
+            || path.is_absolute() && os_bytes(path.parent()?.file_name()?).starts_with(b"tmp");
+        let has_debug_information =
+            compile.options.flags.iter().any(options::Flag::may_ask_for_debug_information);
+        (is_temporary && !has_debug_information && !source.headers.contains_key(&name)).then(|| {
+            let source = Arc::new(Source { name, ..Source::clone(source) });
+            Self {
+                context: self.context.clone(),
+                task: Task::Compile(Compile { source, ..compile.clone() }),
+            }
+        })
     }
 
     /// What people call this request, such as `mine.cu for gfx90a`.

@@ -1,4 +1,4 @@
-//! The caller's options, joined with AMD's defaults and sorted by what they mean for reuse.
+//! The caller's options, joined with AMD's defaults and sorted by their roles.
 
 use super::nvrtc::{self, Nvrtc};
 use super::split::Split;
@@ -12,7 +12,6 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Options {
     pub flags: Vec<Flag>,
-    pub reuse: Reuse,
     pub has_side_outputs: bool,
     pub split: Split,
 }
@@ -37,14 +36,6 @@ pub enum Role {
     /// Known to name no file and to leave no state in LLVM.
     Familiar,
     Unfamiliar,
-}
-
-/// How much may come precompiled without changing the code or the log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Reuse {
-    Nothing,
-    BuiltinHeader,
-    Opening,
 }
 
 /// What AMD's library takes from its build and from the environment.
@@ -93,26 +84,32 @@ const FAMILIAR: &str = "-O -std= --std --hip-version= -nogpuinc -W -w -g -pedant
     -fno-gpu-flush-denormals-to-zero -fcuda-flush-denormals-to-zero -fgpu-approx-transcendentals \
     -fhip-fp32-correctly-rounded -fno-hip-fp32-correctly-rounded -funroll-loops -fno-unroll-loops \
     -fno-strict-aliasing -fno-exceptions -fno-rtti -ferror-limit= -fbracket-depth= \
-    -ftemplate-depth= -fconstexpr- --gpu-max-threads-per-block= -use_fast_math";
+    -ftemplate-depth= -fconstexpr- --gpu-max-threads-per-block= -use_fast_math \
+    -fslp-vectorize -fno-slp-vectorize -fvectorize -fno-vectorize -foffload-uniform-block \
+    -fno-offload-uniform-block -fno-inline -fno-math-errno -fapprox-func -fwrapv";
 
 const SIDE_OUTPUTS: &str = "-save-temps --save-temps -save-stats -ftime- -fproc-stat-report -M \
     -fsave-optimization-record -foptimization-record -fstack-usage -gsplit-dwarf -ftest-coverage \
     --coverage -serialize-diagnostics --serialize-diagnostics -dependency-file";
 
-/// These act before the built-in header in ways that we do not follow, or change what is made.
-const NO_PRECOMPILING: &str = "-O0 @ --config -imacros -include-pch -Wp, -Xpreprocessor -Xarch -x \
-    -E -S -emit- -fsyntax-only -fmodule -fsanitize -fprofile -fcoverage -fopenmp -remap-file \
-    -ivfsoverlay -fdelayed-template-parsing -fembed-bitcode -frecord-command-line \
-    -grecord-command-line -frecord-gcc-switches -grecord-gcc-switches -fdiagnostics-format \
-    -fdiagnostics-show-note-include-stack -fdiagnostics-absolute-paths -fcolor-diagnostics \
-    -fdiagnostics-color -fgpu-defer-diag";
-
-/// Debug information and optional warnings treat the main file unlike a precompiled one.
-const NO_OPENING: &str = "-g -debug-info -W -pedantic -fgpu-rdc";
-const HARMLESS_TO_OPENINGS: &str = "-g0 -Wno- -Werror";
-
 pub fn starts_with_any(word: &[u8], prefixes: &str) -> bool {
     prefixes.split_ascii_whitespace().any(|prefix| word.starts_with_str(prefix))
+}
+
+impl Flag {
+    pub fn is_for_frontend(&self) -> bool {
+        self.words.first().is_some_and(|word| word == "-Xclang" || word.starts_with(b"-Xclang="))
+    }
+
+    /// The first word, or the one that `-Xclang` passes on.
+    pub fn option(&self) -> &[u8] {
+        let word = if self.is_for_frontend() { self.words.last() } else { self.words.first() };
+        word.map_or(b"", |word| word.strip_prefix(b"-Xclang=").unwrap_or(word))
+    }
+
+    pub fn may_ask_for_debug_information(&self) -> bool {
+        starts_with_any(self.option(), "-g --debug -debug-info") && self.option() != b"-g0"
+    }
 }
 
 impl Options {
@@ -167,12 +164,7 @@ struct Parser {
 
 impl Parser {
     fn new() -> Self {
-        let options = Options {
-            flags: Vec::new(),
-            reuse: Reuse::Opening,
-            has_side_outputs: false,
-            split: Split::Off,
-        };
+        let options = Options { flags: Vec::new(), has_side_outputs: false, split: Split::Off };
         let parsed = Parsed { options, targets: Vec::new(), relocatable: false };
         Self { parsed, nvrtc: Nvrtc::default(), groups: 1 }
     }
@@ -218,40 +210,16 @@ impl Parser {
     }
 
     fn add_builtin_header(&mut self) -> Result<(), OptionError> {
-        if self.parsed.options.has(&Role::ForcedInclude) {
-            self.parsed.options.reuse = Reuse::Nothing;
-        }
         self.read(&split_words(b"-D__HIPCC_RTC__ -nogpuinc"))?;
         self.parsed.options.flags.push(Flag { role: Role::BuiltinHeader, words: Vec::new() });
         Ok(())
     }
 
     fn add(&mut self, words: Vec<BString>) {
-        let role = role_of(&words);
-        let for_frontend = words[0] == "-Xclang" || words[0].starts_with(b"-Xclang=");
-        let option = match for_frontend {
-            true => {
-                words.last().map_or(&[][..], |word| word.strip_prefix(b"-Xclang=").unwrap_or(word))
-            }
-            false => &words[0],
-        };
-        let has_side_outputs = starts_with_any(option, SIDE_OUTPUTS);
-        let hides_a_role = for_frontend && starts_with_any(option, "-D -U -I -i");
-        let reuse = if has_side_outputs || hides_a_role || starts_with_any(option, NO_PRECOMPILING)
-        {
-            Reuse::Nothing
-        } else if starts_with_any(option, NO_OPENING)
-            && (!starts_with_any(option, HARMLESS_TO_OPENINGS) || option.starts_with(b"-Werror="))
-        {
-            Reuse::BuiltinHeader
-        } else {
-            Reuse::Opening
-        };
-        self.parsed.relocatable |= words[0] == "-fgpu-rdc";
-        let options = &mut self.parsed.options;
-        options.has_side_outputs |= has_side_outputs;
-        options.reuse = options.reuse.min(reuse);
-        options.flags.push(Flag { role, words });
+        let flag = Flag { role: role_of(&words), words };
+        self.parsed.relocatable |= flag.words[0] == "-fgpu-rdc";
+        self.parsed.options.has_side_outputs |= starts_with_any(flag.option(), SIDE_OUTPUTS);
+        self.parsed.options.flags.push(flag);
     }
 
     fn finish(mut self) -> Parsed {

@@ -1,6 +1,7 @@
 //! What a request gives.
 
-use crate::cache::Input;
+use super::Input;
+use crate::codec::Digest;
 use crate::error::{Error, ErrorKind};
 use bstr::BString;
 use serde::{Deserialize, Serialize};
@@ -21,24 +22,18 @@ pub struct Outcome {
     pub output: Output,
     pub failure: Option<ErrorKind>,
     pub served_by: ServedBy,
-    pub aids: Aids,
     /// For `HIPRTC_LOG`: each fast path that declined, with its reason, and other remarks.
     pub remarks: Vec<String>,
     /// Why the cache did not serve it.
     pub miss: Option<Miss>,
     /// What the compile saw on disk, or `None` if the result may depend on more than that.
     pub inputs: Option<Vec<Input>>,
+    /// The identity of the compiler that made it.
+    pub toolchain: Option<Digest>,
     /// What the compiler wrote to its standard streams.
     pub printed: BString,
     /// How long the compiler took, when it ran.
     pub compile_time: Duration,
-}
-
-/// What helped a compile beside its precompiled header.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Aids {
-    pub pruned_libraries: bool,
-    pub head_start: bool,
 }
 
 /// The path that served a compile, from the fastest to the slowest.
@@ -51,13 +46,13 @@ pub enum ServedBy {
     RemoteCache,
     /// Another thread's compile of the same request.
     Shared,
-    /// A worker, with the program's own opening lines precompiled.
+    /// A worker that did not parse the program's opening lines again.
     Preamble,
-    /// A worker, with the built-in header precompiled.
+    /// A worker that did not parse the built-in header again.
     PrecompiledHeader,
-    /// A worker, with no shortcut.
+    /// A worker that parsed everything.
     Plain,
-    /// The calling process, because no worker could start.
+    /// The calling process, because no worker is installed.
     InProcess,
 }
 
@@ -89,7 +84,7 @@ impl Outcome {
                 .unwrap_or_else(|error| Output { log: error.log().into(), ..Output::default() }),
             failure,
             served_by,
-            aids: Aids::default(),
+            toolchain: None,
             remarks: Vec::new(),
             miss: None,
             inputs: None,
@@ -132,8 +127,8 @@ impl fmt::Display for ServedBy {
             Self::Cache => "cache hit",
             Self::RemoteCache => "remote cache hit",
             Self::Shared => "shared with another thread",
-            Self::Preamble => "precompiled preamble",
-            Self::PrecompiledHeader => "precompiled header",
+            Self::Preamble => "opening reused",
+            Self::PrecompiledHeader => "built-in header reused",
             Self::Plain => "plain compile",
             Self::InProcess => "plain compile in the host process",
         })

@@ -1,6 +1,6 @@
 //! What `--split-compile` adds to a request.
 
-use super::options::{Options, starts_with_any};
+use super::options::{Flag, Options, starts_with_any};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,8 +42,5 @@ pub fn changes_arithmetic(options: &Options) -> bool {
 
 /// Each option without its separate value. For one that `-Xclang` passes on, that one.
 pub fn names(options: &Options) -> impl DoubleEndedIterator<Item = &[u8]> {
-    options.flags.iter().filter_map(|flag| match &flag.words[..] {
-        [wrapper, option] if wrapper == "-Xclang" => Some(&option[..]),
-        words => words.first().map(|word| word.strip_prefix(b"-Xclang=").unwrap_or(word)),
-    })
+    options.flags.iter().map(Flag::option)
 }

@@ -37,7 +37,11 @@ fn compiler_faults_reach_the_log() {
     ];
     for (job, status, words) in cases {
         let failed = ours.compile(&job).fails(status, words);
-        assert!(!failed.log.contains("/proc/") && !failed.log.contains("comgr-"), "{}", failed.log);
+        assert!(
+            !failed.log.contains("/hiprtc-") && !failed.log.contains("comgr-"),
+            "{}",
+            failed.log
+        );
         ours.compile(&Job::fresh()).ok();
     }
     assert_eq!(ours.errors(), "");
@@ -104,8 +108,7 @@ fn header_names_can_lead_anywhere_and_nothing_is_written_there() {
         assert!(log.contains(&format!("\n{name}:2:2: warning: here")), "{log}");
     }
     assert_eq!(fs::read_dir(sandbox.path("work")).unwrap().count(), 0);
-    sandbox.settle();
-    assert_eq!(fs::read_dir(sandbox.path("tmp")).unwrap().count(), sandbox.compilers().len());
+    assert_eq!(fs::read_dir(sandbox.path("tmp")).unwrap().count(), 0);
 }
 
 #[test]

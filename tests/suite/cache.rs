@@ -34,7 +34,7 @@ fn a_damaged_entry_is_a_miss_and_is_replaced() {
             .unwrap();
     let mut flipped = whole.clone();
     flipped[whole.len() / 2] ^= 1;
-    for damaged in [flipped, whole[..whole.len() - 1].to_vec(), Vec::new(), foreign] {
+    for damaged in [flipped, whole[..whole.len() - 1].to_vec(), vec![0], foreign] {
         fs::write(&entry, damaged).unwrap();
         let again = ours.compile(&job);
         assert!(!again.is_hit() && ours.errors().ends_with("(miss: damaged entry)\n"));
@@ -52,7 +52,7 @@ fn the_folder_is_private_and_a_default_one_that_is_not_goes_unused() {
         assert_eq!(fs::metadata(path).unwrap().permissions().mode() & 0o077, 0);
     }
     fs::set_permissions(sandbox.cache(), fs::Permissions::from_mode(0o777)).unwrap();
-    ours.compile(&job).ok().by(Plain);
+    assert!(!ours.compile(&job).ok().is_hit());
     ours.set_variable("HIPRTC_CACHE_DIR", sandbox.cache().to_str().unwrap());
     ours.compile(&job).by(Cache);
 }
@@ -68,7 +68,7 @@ fn xdg_cache_home_moves_the_default_folder() {
 }
 
 #[test]
-fn switching_results_off_leaves_precompiled_headers_on_and_plain_mode_uses_neither() {
+fn switching_results_off_leaves_checkpoints_on_and_plain_mode_uses_neither() {
     let sandbox = Sandbox::new();
     let job = Job::fresh();
     sandbox.plain().compile(&job).ok();
@@ -136,26 +136,35 @@ fn processes_that_miss_together_compile_once() {
 #[test]
 fn a_holder_that_hangs_or_dies_does_not_block_the_rest() {
     use rustix::process::{Pid, Signal, kill_process};
-    let spin = "constexpr long spin() { long x = 0; while (x < 30000) x++; return x; }\n";
-    let job = Job::new(format!("{spin}{}", "static_assert(spin(), \"\");\n".repeat(40)));
     for dies in [false, true] {
-        let sandbox = Sandbox::new();
+        let (sandbox, job) = (Sandbox::new(), slow(10));
         let mut holder = sandbox.ours(&[]);
         holder.begin(&job);
-        let is_compiling = || {
-            fs::read_dir(sandbox.path("tmp"))
-                .unwrap()
-                .flatten()
-                .any(|stage| stage.path().join("program").exists())
-        };
-        wait_until("it holds the lock", is_compiling);
-        kill_process(Pid::from_raw(sandbox.compilers()[0]).unwrap(), Signal::STOP).unwrap();
+        kill_process(Pid::from_raw(sandbox.long_compile().id).unwrap(), Signal::STOP).unwrap();
         if dies {
             holder.process.kill().unwrap();
         }
         assert!(!sandbox.ours(&[]).compile(&job).ok().is_hit());
         holder.process.kill().unwrap();
     }
+}
+
+#[test]
+fn a_holder_that_works_is_waited_for_however_long_it_takes() {
+    use rustix::process::{Pid, Signal, kill_process};
+    let (sandbox, job) = (Sandbox::new(), slow(30));
+    let (mut holder, mut rival) = (sandbox.ours(&[]), sandbox.ours(&[]));
+    holder.begin(&job);
+    let compiler = Pid::from_raw(sandbox.long_compile().id).unwrap();
+    rival.begin(&job);
+    // It is slowed down, and so works for longer than a holder may stall.
+    for _ in 0..16 {
+        kill_process(compiler, Signal::STOP).unwrap();
+        std::thread::sleep(Duration::from_millis(950));
+        kill_process(compiler, Signal::CONT).unwrap();
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    rival.finish(&job).by(Cache).assert_same(&holder.finish(&job).ok());
 }
 
 #[test]
@@ -168,7 +177,7 @@ fn a_crowd_of_processes_with_kills_and_eviction_gets_no_wrong_result() {
     let mut drivers: Vec<_> =
         (0..32).map(|_| sandbox.ours(&[("HIPRTC_CACHE_SIZE", "2500kB")])).collect();
     let (mut hits, mut kills) = (0, 0);
-    for _ in 0..3 {
+    for round in 1..=3 {
         std::thread::scope(|scope| {
             let work = |(index, driver): (usize, _)| {
                 let (driver, jobs, expected): (&mut Driver, _, _) = (driver, &jobs, &expected);
@@ -185,21 +194,9 @@ fn a_crowd_of_processes_with_kills_and_eviction_gets_no_wrong_result() {
                 })
             };
             let threads: Vec<_> = drivers.iter_mut().enumerate().map(work).collect();
-            // Kills whoever is found with a half-written entry open.
             while !threads.iter().all(|thread| thread.is_finished()) {
-                for worker in sandbox.workers().iter().filter(|worker| worker.is_compiler) {
-                    let files = fs::read_dir(format!("/proc/{}/fd", worker.id))
-                        .into_iter()
-                        .flatten()
-                        .flatten();
-                    let is_writing = files
-                        .flat_map(|file| fs::read_link(file.path()))
-                        .any(|path| path.to_string_lossy().ends_with("partial"));
-                    if is_writing || kills < 4 {
-                        worker.kill();
-                        kills += 1;
-                    }
-                }
+                let busy = sandbox.workers().into_iter().filter(|worker| !worker.is_asleep);
+                kills += busy.take(4 * round - kills).inspect(Process::kill).count();
                 std::thread::sleep(Duration::from_millis(1));
             }
             hits += threads.into_iter().map(|thread| thread.join().unwrap()).sum::<usize>();

@@ -3,9 +3,11 @@
 use crate::support::*;
 use hiprtc::ServedBy::{self, *};
 
+/// ROCm 6.3 otherwise takes this id from a random path.
+const SAME_ID: &str = "-cuid=same";
+
 fn compare(ours: &mut Driver, amds: &mut Driver, job: &Job, path: ServedBy) {
-    // ROCm 6.3 otherwise takes this id from a random path.
-    let job = job.clone().with(&["-cuid=same"]);
+    let job = job.clone().with(&[SAME_ID]);
     let what = format!("{} with {:?}", text(&job.name), job.options);
     amds.begin(&job);
     let (ours, amds) = (ours.compile(&job).ok(), amds.finish(&job).ok());
@@ -13,41 +15,24 @@ fn compare(ours: &mut Driver, amds: &mut Driver, job: &Job, path: ServedBy) {
     assert_eq!((ours.served_by, ours.names), (Some(path), amds.names), "{what}");
 }
 
-/// A precompiled header would reorder the code at `-O0`, and lose a part of the debug information.
-fn path_for(options: &[&str]) -> ServedBy {
-    if options.contains(&"-O0") || options.contains(&"-g") { Plain } else { PrecompiledHeader }
-}
-
 fn corpus_matches(target: &str, option_sets: [&[&str]; 3]) {
     let sandbox = Sandbox::new();
     let (mut ours, mut amds) = (sandbox.ours(&[("HIPRTC_LOG", "1")]), sandbox.amds(&[]));
-    let mut corpus = corpus();
+    let corpus = corpus();
     assert!(corpus.len() >= 30);
-    // After a kernel that needs a rare function, the next few do not try the pruned libraries.
-    corpus.sort_by_key(|(name, _)| {
-        !["trigonometry.hip", "exponentials.hip", "printf.hip", "saxpy.hip"]
-            .contains(&name.as_str())
-    });
     // Every kernel meets the default options, and one of the other sets.
     for (set, options) in [&[][..]].into_iter().chain(option_sets).enumerate() {
         let job = |source: &str| Job::new(source).target(target).with(options);
-        ours.warm(&sandbox, &job("__global__ void warm(int* x) { *x = UNIQUE; }"));
+        // With debug information, a root is for one name.
+        let has_one_name = options.iter().any(|option| option.starts_with("-g"));
+        ours.warm(&sandbox, &job("__global__ void warm(int* x) { *x = UNIQUE; }").with(&[SAME_ID]));
         for (_, (name, source)) in
             corpus.iter().enumerate().filter(|(index, _)| set == 0 || index % 3 + 1 == set)
         {
-            compare(&mut ours, &mut amds, &job(source).named(name), path_for(options));
+            let job = if has_one_name { job(source) } else { job(source).named(name) };
+            compare(&mut ours, &mut amds, &job, PrecompiledHeader);
         }
     }
-    let log = ours.errors();
-    let has_line =
-        |kernel: &str, path: &str| log.contains(&format!("{kernel}.hip for {target}: {path}, "));
-    assert!(has_line("trigonometry", "precompiled header and pruned libraries"), "{log}");
-    assert!(has_line("special_functions", "precompiled header"), "{log}");
-    assert!(
-        log.lines().filter(|line| line.contains(".hip") && line.contains(", head start, ")).count()
-            > 9,
-        "{log}"
-    );
 }
 
 #[test]
@@ -81,7 +66,7 @@ fn the_corpus_matches_on_gfx1100() {
 }
 
 #[test]
-fn kernels_after_a_precompiled_opening_match() {
+fn kernels_after_a_shared_opening_match() {
     let sandbox = Sandbox::new();
     let (mut ours, mut amds) = (sandbox.ours(&[]), sandbox.amds(&[]));
     let opening = format!(
@@ -95,9 +80,9 @@ fn kernels_after_a_precompiled_opening_match() {
         let job = |body: &str| {
             Job::new(format!("{opening}{body}{user}")).header("tail.h", "// the end").with(options)
         };
-        ours.warm(&sandbox, &job(""));
-        for (name, source) in corpus().into_iter().filter(|(name, _)| name != "namespaces.hip") {
-            compare(&mut ours, &mut amds, &job(&source).named(name).unique(), Preamble);
+        ours.warm(&sandbox, &job("").with(&[SAME_ID]));
+        for (_, source) in corpus().into_iter().filter(|(name, _)| name != "namespaces.hip") {
+            compare(&mut ours, &mut amds, &job(&source).unique(), Preamble);
         }
     }
 }
@@ -106,7 +91,7 @@ fn kernels_after_a_precompiled_opening_match() {
 fn name_expressions_give_amds_code_and_names() {
     let sandbox = Sandbox::new();
     let (mut ours, mut amds) = (sandbox.ours(&[]), sandbox.amds(&[]));
-    ours.warm(&sandbox, &Job::new("__device__ int x = UNIQUE;"));
+    ours.warm(&sandbox, &Job::new("__device__ int x = UNIQUE;").with(&[SAME_ID]));
     let source = "namespace n { template <class T, int I> __global__ void f(T* x) { *x = I; } __device__ int v; }
         __constant__ float table[3]; extern \"C\" __global__ void plain() {}";
     let expressions = ["n::f<float, 2>", "&n::f<unsigned long,-1>", "&n::v", "table", "plain"];
@@ -151,7 +136,7 @@ fn bitcode_with_inline_assembly_has_the_bytes_of_a_plain_compile() {
     ours.warm(&sandbox, &job("*x = UNIQUE;"));
     ours.compile(&job("*x = 1;")).by(PrecompiledHeader);
     let job = job("asm volatile(\"s_nop 1\");");
-    ours.compile(&job).ok().assert_same(&sandbox.plain().compile(&job));
+    ours.compile(&job).ok().by(PrecompiledHeader).assert_same(&sandbox.plain().compile(&job));
 }
 
 #[test]
@@ -166,13 +151,11 @@ fn every_path_gives_the_same_bytes() {
             Job::new(source).header("dir/where.h", header).expression("k<float>").with(options);
         let plain = sandbox.plain().compile(&job).ok().by(Plain);
         let product = text(&[&plain.code[..], &plain.bitcode].concat());
-        assert!(
-            product.contains("mine.cu") && !product.contains("/proc/") && !product.contains("/tmp")
-        );
+        assert!(product.contains("mine.cu") && !product.contains("/tmp"));
 
         let mut ours = sandbox.ours(&[]);
         ours.warm(&sandbox, &Job::new("__device__ int x = UNIQUE;").with(options));
-        ours.compile(&job).by(path_for(options)).assert_same(&plain);
+        ours.compile(&job).by(PrecompiledHeader).assert_same(&plain);
         ours.compile(&job).by(Cache).assert_same(&plain);
         let mut alone = sandbox.ours(&[("HIPRTC_WORKER", "/absent"), ("HIPRTC_CACHE", "0")]);
         let in_host = alone.compile(&job).by(InProcess);

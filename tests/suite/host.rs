@@ -24,10 +24,6 @@ fn meet(host: &mut Child, look: impl FnOnce()) {
     host.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
 }
 
-fn wait_for_a_compiler(sandbox: &Sandbox) {
-    wait_until("a compile runs", || !sandbox.compilers().is_empty());
-}
-
 fn assert_nothing_remains(sandbox: &Sandbox) {
     wait_until("the workers leave", || sandbox.workers().is_empty());
     assert_eq!(fs::read_dir(sandbox.path("tmp")).unwrap().count(), 0);
@@ -50,7 +46,7 @@ fn a_running_compile_ends_with_its_caller() {
     for scenario in ["cancels", "destroys_during_a_compile", "exits_during_a_compile"] {
         let sandbox = Sandbox::new();
         let mut host = start(sandbox.on_ours(&HOST).arg(scenario));
-        meet(&mut host, || wait_for_a_compiler(&sandbox));
+        meet(&mut host, || drop(sandbox.long_compile()));
         assert!(host.wait().unwrap().success(), "{scenario}");
         assert_nothing_remains(&sandbox);
     }
@@ -60,14 +56,14 @@ fn a_running_compile_ends_with_its_caller() {
 fn nothing_remains_of_a_killed_host_whose_child_holds_the_socket() {
     let sandbox = Sandbox::new();
     let mut host = start(sandbox.on_ours(&HOST).arg("is_killed_and_leaves_a_child"));
-    meet(&mut host, || wait_for_a_compiler(&sandbox));
+    meet(&mut host, || drop(sandbox.long_compile()));
     let _input = host.stdin.take();
     assert_eq!(host.wait().unwrap().signal(), Some(libc::SIGKILL));
     assert_nothing_remains(&sandbox);
 }
 
 #[test]
-fn killed_workers_raise_no_sigpipe_and_their_files_are_swept() {
+fn killed_workers_raise_no_sigpipe_and_leave_no_files() {
     let sandbox = Sandbox::new();
     let mut host = start(sandbox.on_ours(&HOST).arg("survives_dead_workers"));
     meet(&mut host, || {
@@ -83,14 +79,11 @@ fn killed_workers_raise_no_sigpipe_and_their_files_are_swept() {
 fn control_c_reaches_the_host_alone() {
     let sandbox = Sandbox::new();
     let mut host = start(sandbox.on_ours(&HOST).arg("handles_control_c"));
-    let mut compilers = Vec::new();
-    meet(&mut host, || {
-        wait_for_a_compiler(&sandbox);
-        compilers = sandbox.compilers();
-    });
+    let mut compiler = 0;
+    meet(&mut host, || compiler = sandbox.long_compile().id);
     meet(&mut host, || {
         std::thread::sleep(std::time::Duration::from_millis(100));
-        assert_eq!(sandbox.compilers(), compilers);
+        assert_eq!(sandbox.long_compile().id, compiler);
     });
     assert!(host.wait().unwrap().success());
 }
@@ -116,11 +109,16 @@ fn a_sanitizer_and_a_preloaded_library_stay_with_the_host() {
             .env("ASAN_OPTIONS", "detect_leaks=0"),
     );
 
+    sandbox.wait_for_the_workers_to_leave();
     let preloaded = sandbox.path("libpreloaded.so");
     fs::copy(FAKE_RUNTIME.join("libamdhip64.so"), &preloaded).unwrap();
     let mut ours = sandbox.ours(&[("LD_PRELOAD", preloaded.to_str().unwrap())]);
     ours.compile(&Job::fresh()).ok();
-    let maps =
-        fs::read_to_string(format!("/proc/{}/maps", sandbox.compilers().last().unwrap())).unwrap();
+    sandbox.settle();
+    let maps = fs::read_to_string(format!(
+        "/proc/{}/maps",
+        sandbox.processes(Role::Zygote).pop().unwrap().id
+    ))
+    .unwrap();
     assert!(ours.has_loaded("libpreloaded") && !maps.contains("libpreloaded"));
 }

@@ -17,7 +17,6 @@ mod pool;
 mod programs;
 mod reports;
 mod shared_caches;
-mod shortcuts;
 mod split;
 mod staleness;
 #[path = "../support/mod.rs"]

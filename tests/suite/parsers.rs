@@ -30,9 +30,9 @@ proptest! {
 
     #[test]
     fn the_rest_after_a_cut_starts_at_its_own_line(text in source()) {
-        for cut in cuts::all(text.as_bytes()) {
-            let line = format!("#line {}\n", text[..cut.offset].matches('\n').count() + 1);
-            prop_assert!(text[..cut.offset].ends_with('\n') && cut.head().ends_with(line.as_bytes()));
+        for cut in cuts::all(text.as_bytes(), usize::MAX) {
+            let before = &text[..cut.offset];
+            prop_assert!(before.ends_with('\n') && cut.lines == before.matches('\n').count());
         }
     }
 

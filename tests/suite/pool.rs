@@ -5,24 +5,24 @@ use hiprtc::ServedBy::*;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-/// About a second of work.
-fn slow() -> Job {
-    let spin = "constexpr long spin(long n) { long x = 0; while (x < 30000) x++; return x + n; }\n";
-    Job::new(format!(
-        "{spin}{}__device__ int x = UNIQUE;",
-        "static_assert(spin(1), \"\");\n".repeat(60)
-    ))
-    .unique()
-}
-
 #[test]
-fn workers_start_on_demand_up_to_the_limit_and_the_host_loads_no_compiler() {
-    for (limit, threads, expected) in [("3", 1, 1), ("3", 8, 3), ("1", 4, 1)] {
+fn compiles_run_at_once_up_to_the_limit_under_one_supervisor() {
+    for (limit, threads, expected) in [("3", 1, 1), ("3", 6, 3), ("1", 3, 1)] {
         let sandbox = Sandbox::new();
         let mut ours = sandbox.ours(&[("HIPRTC_WORKERS", limit), ("HIPRTC_MODE", "plain")]);
-        let jobs: Vec<_> = (0..8).map(|_| Job::fresh()).collect();
-        ours.batch(threads, &jobs).0.into_iter().for_each(|compiled| drop(compiled.ok()));
-        assert_eq!(sandbox.compilers().len(), expected);
+        let jobs: Vec<_> = (0..threads).map(|_| slow(2)).collect();
+        let mut most = 0;
+        std::thread::scope(|scope| {
+            let batch =
+                scope.spawn(|| ours.batch(threads, &jobs).0.into_iter().map(Compiled::ok).count());
+            while !batch.is_finished() {
+                // One that has answered may not have ended yet, but it has not only just begun.
+                let forks = sandbox.processes(Role::Fork);
+                most = most.max(forks.iter().filter(|fork| fork.ticks > 3).count());
+                std::thread::sleep(std::time::Duration::from_millis(10));
+            }
+        });
+        assert_eq!((most, sandbox.processes(Role::Supervisor).len()), (expected, 1));
         assert!(!ours.has_loaded("comgr"));
     }
 }
@@ -38,23 +38,18 @@ fn an_idle_worker_leaves_and_another_comes() {
 }
 
 #[test]
-fn a_worker_that_has_grown_large_is_replaced() {
+fn a_large_compile_leaves_no_process_larger() {
     let sandbox = Sandbox::new();
     let mut ours = sandbox.plain();
-    ours.compile(&Job::fresh()).ok();
-    let first = sandbox.compilers();
-    ours.compile(&Job::fresh()).ok();
-    assert_eq!(sandbox.compilers(), first);
-    ours.compile(&Job::fresh().header("large.h", " ".repeat(180 << 20))).ok();
-    ours.compile(&Job::fresh()).ok();
-    assert!(sandbox.compilers().iter().any(|compiler| !first.contains(compiler)));
+    ours.compile(&Job::new("#include <large.h>").header("large.h", " ".repeat(180 << 20))).ok();
+    wait_until("its memory is free", || sandbox.memory_of_workers() < 170 << 20);
 }
 
 #[test]
 fn identical_requests_that_arrive_together_are_compiled_once() {
     let sandbox = Sandbox::new();
     let mut ours = sandbox.ours(&[("HIPRTC_CACHE", "0"), ("HIPRTC_WORKERS", "4")]);
-    let (results, _) = ours.batch(6, &vec![slow(); 6]);
+    let (results, _) = ours.batch(6, &vec![slow(10); 6]);
     assert_eq!(results.iter().filter(|compiled| compiled.served_by == Some(Shared)).count(), 5);
     results.iter().for_each(|compiled| compiled.assert_same(&results[0]));
 }
@@ -63,26 +58,25 @@ fn identical_requests_that_arrive_together_are_compiled_once() {
 fn a_killed_worker_is_tried_once_more() {
     let sandbox = Sandbox::new();
     let mut ours = sandbox.plain();
-    let mut killed = Vec::new();
-    let mut kill_the_next = || {
-        let next = || {
-            sandbox
-                .workers()
-                .into_iter()
-                .find(|worker| worker.is_compiler && !killed.contains(&worker.id))
-        };
-        wait_until("a compile runs", || next().is_some());
-        let worker = next().unwrap();
-        worker.kill();
-        killed.push(worker.id);
+    let kill_the_next = || {
+        let compiler = sandbox.long_compile();
+        compiler.kill();
+        wait_until("it is gone", || {
+            sandbox.workers().iter().all(|worker| worker.id != compiler.id)
+        });
     };
-    let job = slow();
+    let job = slow(15);
     ours.begin(&job);
     kill_the_next();
     kill_the_next();
     ours.finish(&job).fails(COMPILATION, "killed twice");
     ours.begin(&job);
     kill_the_next();
+    ours.finish(&job).ok().by(Plain);
+
+    ours.begin(&job);
+    sandbox.long_compile();
+    sandbox.processes(Role::Supervisor)[0].kill();
     ours.finish(&job).ok().by(Plain);
 }
 

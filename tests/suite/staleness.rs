@@ -51,7 +51,7 @@ fn a_header_that_keeps_its_size_and_time_is_seen_to_change() {
     let job = showing("#include <v.h>").with(&["-I."]);
     let header = case.sandbox.write("v.h", define(1));
     let time = fs::metadata(&header).unwrap().modified().unwrap();
-    // The first change follows at once; the second comes when the file's stamp is trusted.
+    // The first change follows at once; the second comes when the file has long been at rest.
     for (value, age) in [(1, 0), (2, 3100), (3, 0)] {
         fs::write(&header, define(value)).unwrap();
         File::open(&header).unwrap().set_modified(time).unwrap();
@@ -72,13 +72,9 @@ fn a_header_that_changes_during_the_compile_is_not_trusted() {
     let job =
         showing(&format!("#include <v.h>\n{spin}{}", "static_assert(spin(), \"\");\n".repeat(60)))
             .with(&["-I."]);
-    // Clang maps a file of this size, which shows when it has been opened.
-    case.sandbox.write("v.h", define(1) + &"\n".repeat(100_001));
+    case.sandbox.write("v.h", define(1));
     case.ours.begin(&job);
-    let has_it_open = |id: &i32| {
-        fs::read_to_string(format!("/proc/{id}/maps")).is_ok_and(|maps| maps.contains("/v.h"))
-    };
-    wait_until("the header is read", || case.sandbox.compilers().iter().any(has_it_open));
+    case.sandbox.long_compile();
     fs::rename(case.sandbox.write("new.h", define(2)), case.sandbox.path("work/v.h")).unwrap();
     case.ours.finish(&job).ok();
     case.sees(&job, 2);
@@ -271,7 +267,7 @@ fn cached_and_uncached_compiles_agree_after_any_edits() {
         #include <end.h>\n__device__ int last = OPTION;";
     let header = |name: u8, value: u8| format!("__device__ int h{name} = {value} + OPTION;\n");
     let config = Config {
-        cases: 3,
+        cases: 4,
         rng_seed: RngSeed::Fixed(7),
         failure_persistence: None,
         max_shrink_iters: 0,

@@ -227,18 +227,15 @@ impl Driver {
         self.compiled(0)
     }
 
-    /// Compiles variants of `job` until the background workers have nothing more to build for it.
+    /// Compiles variants of `job` until there is a checkpoint for all that they share.
     pub fn warm(&mut self, sandbox: &Sandbox, job: &Job) {
-        let mut quiet_rounds = 0;
-        while quiet_rounds < 2 {
-            let before = sandbox.entries("hiprtc-shortcut").len();
-            self.compile(&job.unique()).ok();
+        // The first may use a precompiled header, and the second may too, while the root is made.
+        for _ in 0..4 {
+            let served_by = self.compile(&job.unique()).ok().served_by;
             sandbox.settle();
-            quiet_rounds = if sandbox.entries("hiprtc-shortcut").len() == before {
-                quiet_rounds + 1
-            } else {
-                0
-            };
+            if served_by == Some(ServedBy::Preamble) {
+                return;
+            }
         }
     }
 

@@ -7,7 +7,7 @@ mod driver;
 mod sandbox;
 
 pub use driver::{Compiled, Driver, Job, LinkJob};
-pub use sandbox::Sandbox;
+pub use sandbox::{Process, Role, Sandbox};
 
 use hiprtc::internal::{HipVersion, as_path, context};
 use object::{Object, ObjectSection};
@@ -184,6 +184,13 @@ pub fn corpus() -> Vec<(String, String)> {
         .collect();
     kernels.sort();
     kernels
+}
+
+/// A program that keeps the compiler busy for about this many tenths of a second.
+pub fn slow(tenths: usize) -> Job {
+    let spin = "constexpr long spin() { long x = 0; while (x < 30000) x++; return x; }\n";
+    let checks = "static_assert(spin(), \"\");\n".repeat(6 * tenths);
+    Job::new(format!("__device__ int slow = UNIQUE;\n{spin}{checks}")).unique()
 }
 
 /// A long opening of the kind that clients paste before each kernel.

@@ -14,8 +14,18 @@ pub struct Sandbox {
 
 pub struct Process {
     pub id: i32,
-    pub is_compiler: bool,
-    pub has_host: bool,
+    pub role: Role,
+    pub is_asleep: bool,
+    /// Of processor time, in hundredths of a second.
+    pub ticks: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Supervisor,
+    Zygote,
+    /// A checkpoint, a spare or a compile.
+    Fork,
 }
 
 impl Sandbox {
@@ -108,37 +118,61 @@ impl Sandbox {
             (arguments.get(1) == Some(&"worker") && read("environ")?.contains(&mark))
                 .then_some(())?;
             let id = entry.file_name().to_str()?.parse().ok()?;
-            Some(Process {
-                id,
-                is_compiler: read("maps")?.contains("libamd_comgr"),
-                has_host: arguments.len() > 3,
-            })
+            let has_own_output =
+                fs::read_link(entry.path().join("fd/1")).ok()? != Path::new("/dev/null");
+            let role = match (arguments.len(), has_own_output) {
+                (4.., _) => Role::Supervisor,
+                (_, false) => Role::Zygote,
+                (_, true) => Role::Fork,
+            };
+            let threads = fs::read_dir(entry.path().join("task")).ok()?.flatten();
+            let mut states =
+                threads.flat_map(|thread| fs::read_to_string(thread.path().join("stat")));
+            let is_asleep = states.all(|state| state.contains(") S "));
+            let ticks = read("stat")?.rsplit(')').next()?.split(' ').nth(12)?.parse().ok()?;
+            Some(Process { id, role, is_asleep, ticks })
         };
         fs::read_dir("/proc").unwrap().flatten().filter_map(process).collect()
     }
 
-    pub fn compilers(&self) -> Vec<i32> {
-        self.workers()
-            .iter()
-            .filter(|worker| worker.is_compiler && worker.has_host)
-            .map(|worker| worker.id)
-            .collect()
+    pub fn processes(&self, role: Role) -> Vec<Process> {
+        self.workers().into_iter().filter(|worker| worker.role == role).collect()
     }
 
-    /// Waits until nothing is being built or evicted, and no worker is about to start that.
+    /// Waits for a fork that is running, and has done more than parse the built-in header.
+    pub fn long_compile(&self) -> Process {
+        let mut found = None;
+        wait_until("a compile runs", || {
+            found = self
+                .processes(Role::Fork)
+                .into_iter()
+                .find(|fork| !fork.is_asleep && fork.ticks > 35);
+            found.is_some()
+        });
+        found.unwrap()
+    }
+
+    /// Waits until no worker is at work.
     pub fn settle(&self) {
-        let is_resting = |worker: &Process| {
-            let threads =
-                fs::read_dir(format!("/proc/{}/task", worker.id)).into_iter().flatten().flatten();
-            let mut states =
-                threads.flat_map(|thread| fs::read_to_string(thread.path().join("stat")));
-            worker.has_host && states.all(|state| state.contains(") S "))
-        };
         let mut quiet_looks = 0;
         wait_until("the background work ends", || {
-            quiet_looks = if self.workers().iter().all(is_resting) { quiet_looks + 1 } else { 0 };
+            let is_quiet = self.workers().iter().all(|worker| worker.is_asleep);
+            quiet_looks = if is_quiet { quiet_looks + 1 } else { 0 };
             quiet_looks > 2
         });
+    }
+
+    pub fn wait_for_the_workers_to_leave(&self) {
+        wait_until("the workers leave", || self.workers().is_empty());
+    }
+
+    /// The bytes that all of the workers hold, with shared pages counted once.
+    pub fn memory_of_workers(&self) -> u64 {
+        let size = |worker: &Process| {
+            let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", worker.id)).ok()?;
+            rollup.split_once("Pss:")?.1.split_whitespace().next()?.parse::<u64>().ok()
+        };
+        self.workers().iter().filter_map(size).sum::<u64>() << 10
     }
 
     /// The cache's files with this extension.
@@ -158,7 +192,7 @@ impl Drop for Sandbox {
     fn drop(&mut self) {
         wait_until("the workers end", || {
             let workers = self.workers();
-            workers.iter().filter(|worker| worker.is_compiler).for_each(|worker| worker.kill());
+            workers.iter().for_each(Process::kill);
             workers.is_empty()
         });
     }

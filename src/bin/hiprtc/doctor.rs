@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::output::{self, Format, without_label};
-use hiprtc::internal::launch::Launch;
+use hiprtc::internal::launch::Supervisor;
 use hiprtc::internal::{Settings, context, device};
 use hiprtc::{Program, Target};
 use serde::Serialize;
@@ -69,7 +69,7 @@ fn rocm_checks() -> Vec<Check> {
         |why| format!("none, as {why}; compiles need --offload-arch"),
         Target::to_string,
     );
-    let worker = Launch::for_context(&context).start(Some(std::process::id()));
+    let worker = Supervisor::start(&context);
     let worker = worker.map(|worker| worker.executable.display().to_string()).map_err(Into::into);
     vec![
         check("ROCm", Ok(found), ""),

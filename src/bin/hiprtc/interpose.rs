@@ -1,35 +1,117 @@
-//! The C library's ways to look at files and the clock, as COMGR finds them in this program.
+//! The C library's calls on files, the clock and the heap, as COMGR finds them in this program.
 //!
-//! Each reports to the observer and then makes the system call. So a worker knows every path that
-//! a compile tried, the missing ones too, which clang's own list of dependencies leaves out.
+//! Each asks the worker's own file system or heap, and otherwise does what the C library's does.
 
-use hiprtc::internal::observer::{Event, Verdict, report};
-use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW, c_char, c_int, c_void, mode_t, syscall};
+use hiprtc::internal::files::{self, Answer, intercept};
+use hiprtc::internal::heap;
+use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW, DIR, FILE, c_char, c_int, c_void, mode_t, syscall};
+use rustix::fs::OFlags;
 use std::ffi::CStr;
+use std::os::fd::IntoRawFd;
+use std::ptr::null_mut;
+use std::sync::OnceLock;
 
-unsafe fn report_path<'a>(path: *const c_char, event: fn(&'a [u8]) -> Event<'a>) -> Verdict {
-    if path.is_null() {
-        return Verdict::Proceed;
-    }
-    // SAFETY: each function here takes a C string.
-    report(event(unsafe { CStr::from_ptr(path) }.to_bytes()))
+type Path = *const c_char;
+
+unsafe extern "C" {
+    fn __libc_malloc(size: usize) -> *mut c_void;
+    fn __libc_calloc(count: usize, size: usize) -> *mut c_void;
+    fn __libc_realloc(block: *mut c_void, size: usize) -> *mut c_void;
+    fn __libc_memalign(alignment: usize, size: usize) -> *mut c_void;
+    fn __libc_free(block: *mut c_void);
+    fn canonicalize_file_name(path: Path) -> *mut c_char;
 }
 
-unsafe fn open_file(path: *const c_char, flags: c_int, mode: mode_t) -> c_int {
-    let event = if flags & libc::O_ACCMODE == libc::O_RDONLY { Event::Read } else { Event::Write };
+/// Calls the C library's function of this name.
+macro_rules! original {
+    ($name:ident($($argument:ident: $kind:ty),*) -> $result:ty) => {{
+        static ADDRESS: OnceLock<usize> = OnceLock::new();
+        let name = concat!(stringify!($name), "\0").as_ptr().cast();
+        let address = ADDRESS.get_or_init(|| libc::dlsym(libc::RTLD_NEXT, name) as usize);
+        std::mem::transmute::<usize, unsafe extern "C" fn($($kind),*) -> $result>(*address)($($argument),*)
+    }};
+}
+
+/// Gives the answer about `path` in C's way, in which `failure` goes with `errno`.
+unsafe fn about<T, C>(
+    path: Path,
+    ask: impl FnOnce(&[u8]) -> Answer<T>,
+    (success, failure): (impl FnOnce(T) -> C, C),
+    pass_on: impl FnOnce() -> C,
+) -> C {
+    // SAFETY: each function here takes a C string.
+    let ask = || ask(unsafe { CStr::from_ptr(path) }.to_bytes());
+    match if path.is_null() { Answer::PassOn } else { intercept(ask) } {
+        Answer::PassOn => pass_on(),
+        Answer::Done(Ok(value)) => success(value),
+        Answer::Done(Err(error)) => {
+            // SAFETY: the location is this thread's own.
+            unsafe { *libc::__errno_location() = error.raw_os_error() };
+            failure
+        }
+    }
+}
+
+fn tell(note: impl FnOnce()) {
+    intercept(|| Answer::Done(Ok(note())));
+}
+
+const STATUS: (fn(()) -> c_int, c_int) = (|()| 0, -1);
+
+unsafe fn open_file(path: Path, flags: c_int, mode: mode_t) -> c_int {
+    let ask = |path: &[u8]| files::open(path, OFlags::from_bits_retain(flags as u32));
     // SAFETY: these are the caller's arguments to the same system call.
     unsafe {
-        let path =
-            if report_path(path, event) == Verdict::Discard { c"/dev/null".as_ptr() } else { path };
-        syscall(libc::SYS_openat, AT_FDCWD, path, flags, mode) as c_int
+        let pass_on = || syscall(libc::SYS_openat, AT_FDCWD, path, flags, mode) as c_int;
+        about(path, ask, (IntoRawFd::into_raw_fd, -1), pass_on)
     }
 }
 
-unsafe fn look(path: *const c_char, status: *mut c_void, flags: c_int) -> c_int {
+unsafe fn look(path: Path, status: *mut libc::stat, flags: c_int) -> c_int {
     // SAFETY: on 64-bit Linux, the kernel's `struct stat` is the C library's.
     unsafe {
-        report_path(path, Event::Look);
-        syscall(libc::SYS_newfstatat, AT_FDCWD, path, status, flags) as c_int
+        let pass_on = || syscall(libc::SYS_newfstatat, AT_FDCWD, path, status, flags) as c_int;
+        about(path, files::stat, (|found| (status.write(found), 0).1, -1), pass_on)
+    }
+}
+
+unsafe fn look_at_open(descriptor: c_int, status: *mut libc::stat) -> c_int {
+    // SAFETY: as in `look`, and a call that succeeds has filled `status`.
+    unsafe {
+        let result = syscall(libc::SYS_fstat, descriptor, status) as c_int;
+        if result == 0 {
+            tell(|| files::amend_status(descriptor, &mut *status));
+        }
+        result
+    }
+}
+
+/// A folder in memory that is being read. As in the C library's `DIR`, a descriptor comes first.
+#[repr(C)]
+struct Listing {
+    no_descriptor: c_int,
+    rest: std::vec::IntoIter<(bstr::BString, bool)>,
+    current: libc::dirent64,
+}
+
+impl Listing {
+    fn open(names: Vec<(bstr::BString, bool)>) -> *mut DIR {
+        // SAFETY: a `dirent64` holds only numbers.
+        let current = unsafe { std::mem::zeroed() };
+        Box::into_raw(Box::new(Self { no_descriptor: -1, rest: names.into_iter(), current })).cast()
+    }
+
+    unsafe fn of(folder: *mut DIR) -> Option<*mut Self> {
+        // SAFETY: the pointer is from `opendir`, ours or the C library's.
+        (unsafe { folder.cast::<c_int>().read() } == -1).then_some(folder.cast())
+    }
+
+    fn next(&mut self) -> *mut libc::dirent64 {
+        let Some((name, is_folder)) = self.rest.next() else { return null_mut() };
+        self.current.d_type = if is_folder { libc::DT_DIR } else { libc::DT_REG };
+        self.current.d_name.fill(0);
+        self.current.d_name[..255].iter_mut().zip(&*name).for_each(|(to, from)| *to = *from as _);
+        &mut self.current
     }
 }
 
@@ -47,37 +129,133 @@ macro_rules! interpose {
 
 // `open` is variadic in C, which on x86-64 and AArch64 Linux passes `mode` in the same way.
 interpose! {
-    open | open64: (path: *const c_char, flags: c_int, mode: mode_t) -> c_int {
+    open | open64: (path: Path, flags: c_int, mode: mode_t) -> c_int {
         open_file(path, flags, mode)
     }
-    __open_2 | __open64_2: (path: *const c_char, flags: c_int) -> c_int {
+    __open_2 | __open64_2: (path: Path, flags: c_int) -> c_int {
         open_file(path, flags, 0)
     }
-    stat | stat64: (path: *const c_char, status: *mut c_void) -> c_int {
+    fopen | fopen64: (path: Path, mode: *const c_char) -> *mut FILE {
+        let flags = match *mode as u8 {
+            b'r' if *mode.add(1) as u8 != b'+' => OFlags::RDONLY,
+            b'w' => OFlags::RDWR | OFlags::CREATE | OFlags::TRUNC,
+            _ => OFlags::RDWR | OFlags::CREATE,
+        };
+        let stream = |file: std::os::fd::OwnedFd| libc::fdopen(file.into_raw_fd(), mode);
+        let pass_on = || original!(fopen64(path: Path, mode: *const c_char) -> *mut FILE);
+        about(path, |path| files::open(path, flags), (stream, null_mut()), pass_on)
+    }
+    stat | stat64: (path: Path, status: *mut libc::stat) -> c_int {
         look(path, status, 0)
     }
-    lstat | lstat64: (path: *const c_char, status: *mut c_void) -> c_int {
+    lstat | lstat64: (path: Path, status: *mut libc::stat) -> c_int {
         look(path, status, AT_SYMLINK_NOFOLLOW)
     }
-    __xstat | __xstat64: (_version: c_int, path: *const c_char, status: *mut c_void) -> c_int {
+    fstat | fstat64: (descriptor: c_int, status: *mut libc::stat) -> c_int {
+        look_at_open(descriptor, status)
+    }
+    __xstat | __xstat64: (_version: c_int, path: Path, status: *mut libc::stat) -> c_int {
         look(path, status, 0)
     }
-    __lxstat | __lxstat64: (_version: c_int, path: *const c_char, status: *mut c_void) -> c_int {
+    __lxstat | __lxstat64: (_version: c_int, path: Path, status: *mut libc::stat) -> c_int {
         look(path, status, AT_SYMLINK_NOFOLLOW)
     }
-    access: (path: *const c_char, mode: c_int) -> c_int {
-        report_path(path, Event::Look);
-        syscall(libc::SYS_faccessat, AT_FDCWD, path, mode) as c_int
+    __fxstat | __fxstat64: (_version: c_int, descriptor: c_int, status: *mut libc::stat) -> c_int {
+        look_at_open(descriptor, status)
     }
-    opendir: (path: *const c_char) -> *mut libc::DIR {
-        match open_file(path, libc::O_DIRECTORY | libc::O_CLOEXEC, 0) {
-            -1 => std::ptr::null_mut(),
-            folder => libc::fdopendir(folder),
+    access: (path: Path, mode: c_int) -> c_int {
+        let pass_on = || syscall(libc::SYS_faccessat, AT_FDCWD, path, mode) as c_int;
+        about(path, files::stat, (|_| 0, -1), pass_on)
+    }
+    realpath | __realpath_chk: (path: Path, buffer: *mut c_char) -> *mut c_char {
+        let real = about(path, files::stat, (|_| libc::strdup(path), null_mut()), || {
+            canonicalize_file_name(path)
+        });
+        if real.is_null() || buffer.is_null() {
+            return real;
         }
+        libc::snprintf(buffer, libc::PATH_MAX as usize, c"%s".as_ptr(), real);
+        libc::free(real.cast());
+        buffer
+    }
+    mmap | mmap64: (at: *mut c_void, size: usize, access: c_int, flags: c_int, descriptor: c_int, offset: i64) -> *mut c_void {
+        let address = syscall(libc::SYS_mmap, at, size, access, flags, descriptor, offset);
+        if descriptor >= 0 && address != -1 {
+            tell(|| files::note_mapping(descriptor, address as usize));
+        }
+        address as *mut c_void
+    }
+    opendir: (path: Path) -> *mut DIR {
+        about(path, files::list, (Listing::open, null_mut()), || original!(opendir(path: Path) -> *mut DIR))
+    }
+    readdir | readdir64: (folder: *mut DIR) -> *mut libc::dirent64 {
+        match Listing::of(folder) {
+            Some(listing) => (*listing).next(),
+            None => original!(readdir64(folder: *mut DIR) -> *mut libc::dirent64),
+        }
+    }
+    closedir: (folder: *mut DIR) -> c_int {
+        match Listing::of(folder) {
+            Some(listing) => (drop(Box::from_raw(listing)), 0).1,
+            None => original!(closedir(folder: *mut DIR) -> c_int),
+        }
+    }
+    mkdir: (path: Path, mode: mode_t) -> c_int {
+        about(path, files::make_folder, STATUS, || libc::mkdirat(AT_FDCWD, path, mode))
+    }
+    rename: (from: Path, to: Path) -> c_int {
+        let ask = |from: &[u8]| files::rename(from, CStr::from_ptr(to).to_bytes());
+        about(from, ask, STATUS, || libc::renameat(AT_FDCWD, from, AT_FDCWD, to))
+    }
+    unlink: (path: Path) -> c_int {
+        about(path, files::remove, STATUS, || libc::unlinkat(AT_FDCWD, path, 0))
+    }
+    remove: (path: Path) -> c_int {
+        about(path, files::remove, STATUS, || original!(remove(path: Path) -> c_int))
     }
     localtime: (time: *const libc::time_t) -> *mut libc::tm {
         static mut SHARED: std::mem::MaybeUninit<libc::tm> = std::mem::MaybeUninit::zeroed();
-        report(Event::Clock);
-        libc::localtime_r(time, (&raw mut SHARED).cast())
+        tell(|| files::note_clock(false));
+        let time = if *time == files::NOW { libc::time(null_mut()) } else { *time };
+        libc::localtime_r(&time, (&raw mut SHARED).cast())
+    }
+    gmtime: (time: *const libc::time_t) -> *mut libc::tm {
+        tell(|| files::note_clock(true));
+        original!(gmtime(time: *const libc::time_t) -> *mut libc::tm)
+    }
+    malloc: (size: usize) -> *mut c_void {
+        heap::allocate(size).map_or_else(|| __libc_malloc(size), |block| block.as_ptr())
+    }
+    calloc: (count: usize, size: usize) -> *mut c_void {
+        match count.checked_mul(size).and_then(heap::allocate) {
+            Some(block) => libc::memset(block.as_ptr(), 0, count * size),
+            None => __libc_calloc(count, size),
+        }
+    }
+    aligned_alloc: (alignment: usize, size: usize) -> *mut c_void {
+        if alignment <= heap::ALIGNMENT { malloc(size) } else { __libc_memalign(alignment, size) }
+    }
+    posix_memalign: (block: *mut *mut c_void, alignment: usize, size: usize) -> c_int {
+        *block = aligned_alloc(alignment, size);
+        if (*block).is_null() { libc::ENOMEM } else { 0 }
+    }
+    realloc: (block: *mut c_void, size: usize) -> *mut c_void {
+        let old_size = match heap::size_of(block) {
+            _ if block.is_null() => return malloc(size),
+            Some(old_size) if old_size >= size => return block,
+            Some(old_size) => old_size,
+            None => return __libc_realloc(block, size),
+        };
+        let moved = malloc(size);
+        if !moved.is_null() {
+            moved.copy_from_nonoverlapping(block, old_size);
+            free(block);
+        }
+        moved
+    }
+    free: (block: *mut c_void) -> () {
+        if !heap::release(block) {
+            __libc_free(block)
+        }
     }
 }

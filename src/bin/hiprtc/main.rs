@@ -49,7 +49,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    hiprtc::internal::launch::IS_THE_COMMAND.get_or_init(|| ());
+    hiprtc::internal::executable::IS_THE_COMMAND.get_or_init(|| ());
     let result = match Arguments::parse().command {
         Command::Run(arguments) => run::main(&arguments),
         Command::Compile(arguments) => compile::main(&arguments),

@@ -20,7 +20,6 @@ const SPLIT: &str = "split into";
 const WHOLE: &str = "compiled whole";
 
 /// Whether `--split-compile` would likely have shortened the compile that gave `outcome`.
-#[allow(dead_code, reason = "the summary of `hiprtc run` is to call it")]
 pub fn would_gain(outcome: &Outcome) -> bool {
     const LONG: Duration = Duration::from_millis(500);
     // With little code beside the largest kernel, the time went to that one, or to headers.

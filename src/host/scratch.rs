@@ -1,4 +1,4 @@
-//! A temporary folder that a later worker removes if its owner is killed.
+//! A temporary folder for a compile in the host. A later one removes it if its owner is killed.
 
 use crate::error::{ErrorKind, Result};
 use crate::settings::variable;
@@ -14,7 +14,7 @@ const ROOMY: u64 = 1 << 30;
 pub struct Scratch {
     folder: TempDir,
     /// Open and locked for as long as the folder is in use.
-    pub handle: File,
+    _lock: File,
 }
 
 impl Scratch {
@@ -39,7 +39,7 @@ impl Scratch {
         if handle.try_lock().is_ok() {
             fs::write(folder.path().join(machine_mark()), "locked").ok()?;
         }
-        Some(Self { folder, handle })
+        Some(Self { folder, _lock: handle })
     }
 
     pub fn path(&self) -> &Path {

@@ -1,21 +1,39 @@
-//! How many workers this process's cores and memory allow.
+//! The cores and the memory that this process may use.
 
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
 const MEMORY_PER_WORKER: u64 = 400 << 20;
 
+/// How many compiles can run at once.
 pub fn workers() -> usize {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let memory = available_memory(Path::new("/")).unwrap_or(u64::MAX);
-    cores.min((memory / MEMORY_PER_WORKER) as usize).max(1)
+    cores.min((available_memory() / MEMORY_PER_WORKER) as usize).max(1)
+}
+
+/// As they were at the first call.
+pub fn cores() -> usize {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
+
+pub fn available_memory() -> u64 {
+    available_under(Path::new("/")).unwrap_or(u64::MAX)
+}
+
+/// How often the kernel has killed a process for want of memory, in any cgroup.
+pub fn out_of_memory_kills() -> u64 {
+    number(Path::new("/proc/vmstat"), "oom_kill ").unwrap_or(0)
+}
+
+fn number(file: &Path, name: &str) -> Option<u64> {
+    fs::read_to_string(file).ok()?.split_once(name)?.1.split_whitespace().next()?.parse().ok()
 }
 
 /// The least that the machine and each cgroup around this process can still give.
-fn available_memory(root: &Path) -> Option<u64> {
-    let number = |file: &Path, name: &str| -> Option<u64> {
-        fs::read_to_string(file).ok()?.split_once(name)?.1.split_whitespace().next()?.parse().ok()
-    };
+fn available_under(root: &Path) -> Option<u64> {
     let mut least = number(&root.join("proc/meminfo"), "MemAvailable:")? << 10;
     for line in fs::read_to_string(root.join("proc/self/cgroup")).unwrap_or_default().lines() {
         let (mount, limit, usage, reclaimable, group) =
@@ -56,17 +74,17 @@ mod tests {
             fs::write(path, text).unwrap();
         };
         write("proc/meminfo", "MemTotal: 9000 kB\nMemAvailable:   8000 kB\n");
-        assert_eq!(available_memory(root.path()), Some(8000 << 10));
+        assert_eq!(available_under(root.path()), Some(8000 << 10));
 
         write("proc/self/cgroup", "0::/job/step\n");
         write("sys/fs/cgroup/job/step/memory.max", "max\n");
         write("sys/fs/cgroup/job/memory.max", "5000\n");
         write("sys/fs/cgroup/job/memory.current", "3000\n");
         write("sys/fs/cgroup/job/memory.stat", "anon 2000\ninactive_file 1000\n");
-        assert_eq!(available_memory(root.path()), Some(3000));
+        assert_eq!(available_under(root.path()), Some(3000));
 
         write("proc/self/cgroup", "7:memory:/job\n");
         write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "700\n");
-        assert_eq!(available_memory(root.path()), Some(700));
+        assert_eq!(available_under(root.path()), Some(700));
     }
 }

@@ -1,0 +1,319 @@
+//! The file system as a worker's compiler sees it.
+//!
+//! The worker defines `open`, `stat` and their kin, and they ask [`intercept`]. So the stage and
+//! COMGR's temporary folder need no disk, and every look at the real one is on record, the failed
+//! ones too. A real file is served as a copy, which cannot change after its digest is taken.
+
+mod observer;
+mod temporary;
+
+pub use observer::{Observer, Unrepeatable};
+pub use temporary::memory_file;
+
+use super::stage::{MEMORY_ROOT, Stage, Staged, TEMPORARY_ROOT};
+use super::unit::BUILTIN_HEADER;
+use crate::cache::inputs::{read_file, read_folder};
+use crate::codec::{Digest, as_path};
+use crate::model::Input;
+use bstr::{BString, ByteSlice};
+use rustix::fs::OFlags;
+use rustix::io::Errno;
+use std::cell::Cell;
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+use temporary::Temporary;
+
+/// The time of every file in memory. It stands for now, which a paused compile cannot know.
+pub const NOW: i64 = 1;
+
+/// Gives the text of a file that is written only when clang opens it. It may fork.
+pub type Supplier = fn(name: &[u8]) -> Option<Vec<u8>>;
+
+#[derive(Default)]
+pub struct Files {
+    pub stage: Option<Stage>,
+    /// Our own files on the stage, by their paths from its root.
+    pub generated: BTreeMap<BString, Arc<[u8]>>,
+    pub main_file: BString,
+    /// Where clang has mapped the main file.
+    pub main_mapping: Option<usize>,
+    pub temporary: Temporary,
+    pub observer: Observer,
+    /// Each path of the stage that was looked at, with what was there.
+    pub staged_looks: BTreeMap<BString, Option<Digest>>,
+    /// The text of each file that was read after the built-in header, if these are wanted.
+    pub texts: Option<Vec<Arc<[u8]>>>,
+    pub supplier: Option<Supplier>,
+    /// How often the date or a file's time was asked for.
+    pub clock_reads: usize,
+    /// The first failure to make a file in memory.
+    pub failure: Option<io::Error>,
+    pub has_read_builtin_header: bool,
+    /// For the descriptor of each copy: its own inode, and what `fstat` is to say of it.
+    pub copies: HashMap<RawFd, (u64, libc::stat)>,
+}
+
+static FILES: Mutex<Option<Files>> = Mutex::new(None);
+static IS_COMPILING: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// The thread's calls are ours, and not the compiler's.
+    static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn with<T>(work: impl FnOnce(&mut Files) -> T) -> T {
+    work(FILES.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_default())
+}
+
+/// Runs a call of COMGR with its use of files intercepted.
+pub fn during<T>(call: impl FnOnce() -> T) -> T {
+    IS_COMPILING.store(true, Relaxed);
+    let result = call();
+    IS_COMPILING.store(false, Relaxed);
+    result
+}
+
+/// What becomes of a call of the C library.
+pub enum Answer<T> {
+    PassOn,
+    Done(rustix::io::Result<T>),
+}
+
+/// Lets `answer` see the call if the compiler made it.
+pub fn intercept<T>(answer: impl FnOnce() -> Answer<T>) -> Answer<T> {
+    if !IS_COMPILING.load(Relaxed) || IS_INSIDE.replace(true) {
+        return Answer::PassOn;
+    }
+    let answer = answer();
+    IS_INSIDE.set(false);
+    answer
+}
+
+enum Place<'a> {
+    Stage(&'a [u8]),
+    Temporary(&'a [u8]),
+    Disk,
+}
+
+fn place(path: &[u8]) -> Place<'_> {
+    let under = |root: &str| match path.strip_prefix(root.as_bytes())? {
+        [] => Some(&b""[..]),
+        rest => rest.strip_prefix(b"/"),
+    };
+    let temporary = || under(TEMPORARY_ROOT).map(Place::Temporary);
+    under(MEMORY_ROOT).map(Place::Stage).or_else(temporary).unwrap_or(Place::Disk)
+}
+
+pub fn open(path: &[u8], flags: OFlags) -> Answer<OwnedFd> {
+    let is_write = flags.intersects(OFlags::WRONLY | OFlags::RDWR);
+    match place(path) {
+        _ if is_write => change(path, |temporary, path| temporary.open(path, flags)),
+        Place::Temporary(path) => Answer::Done(with(|files| files.temporary.open(path, flags))),
+        Place::Stage(path) => {
+            // With no lock held, as it may fork.
+            let supplied = with(|files| files.supplier).and_then(|supplier| supplier(path));
+            Answer::Done(with(|files| match supplied {
+                Some(text) => files.copy(&text, status_in_memory(path, Some(text.len()))),
+                None => files.open_staged(path),
+            }))
+        }
+        Place::Disk => with(|files| files.open_on_disk(path)),
+    }
+}
+
+pub fn stat(path: &[u8]) -> Answer<libc::stat> {
+    with(|files| match place(path) {
+        Place::Stage(path) => Answer::Done(files.find_staged(path).map(|(status, _)| status)),
+        Place::Temporary(path) => {
+            Answer::Done(files.temporary.find(path).and_then(|(path, file)| {
+                let size =
+                    file.map(rustix::fs::fstat).transpose()?.map(|file| file.st_size as usize);
+                Ok(status_in_memory(&[TEMPORARY_ROOT.as_bytes(), &path].concat(), size))
+            }))
+        }
+        // LLVM asks once whether it can learn the names of open files there.
+        Place::Disk if path == b"/proc/self/fd" => Answer::PassOn,
+        Place::Disk => match files.look(path) {
+            Ok(_) => Answer::PassOn,
+            // A link that leads nowhere is absent too, so that the record is what was said.
+            Err(error) => Answer::Done(Err(error)),
+        },
+    })
+}
+
+/// Makes `fstat` of a copy describe the original, by whose inode clang knows a header.
+pub fn amend_status(descriptor: RawFd, status: &mut libc::stat) {
+    with(|files| match files.copies.get(&descriptor) {
+        Some((inode, original)) if *inode == status.st_ino => *status = *original,
+        _ => {}
+    });
+}
+
+pub fn note_mapping(descriptor: RawFd, address: usize) {
+    with(|files| {
+        let main = status_in_memory(&files.main_file, None).st_ino;
+        if files.copies.get(&descriptor).is_some_and(|(_, original)| original.st_ino == main) {
+            files.main_mapping.get_or_insert(address);
+        }
+    });
+}
+
+pub fn list(path: &[u8]) -> Answer<Vec<(BString, bool)>> {
+    with(|files| match place(path) {
+        Place::Temporary(path) => Answer::Done(files.temporary.list(path)),
+        Place::Stage(_) => Answer::Done(Err(Errno::ACCESS)),
+        Place::Disk => {
+            match read_folder(path) {
+                Ok(folder) => files.observer.see(folder),
+                Err(_) => drop(files.look(path)),
+            }
+            Answer::PassOn
+        }
+    })
+}
+
+pub fn make_folder(path: &[u8]) -> Answer<()> {
+    change(path, Temporary::make_folder)
+}
+
+pub fn remove(path: &[u8]) -> Answer<()> {
+    change(path, Temporary::remove)
+}
+
+pub fn rename(from: &[u8], to: &[u8]) -> Answer<()> {
+    change(from, |temporary, from| match place(to) {
+        Place::Temporary(to) => temporary.rename(from, to),
+        _ => Err(Errno::XDEV),
+    })
+}
+
+fn change<T>(
+    path: &[u8],
+    in_memory: impl FnOnce(&mut Temporary, &[u8]) -> rustix::io::Result<T>,
+) -> Answer<T> {
+    with(|files| match place(path) {
+        Place::Temporary(path) => Answer::Done(in_memory(&mut files.temporary, path)),
+        Place::Stage(_) => Answer::Done(Err(Errno::ROFS)),
+        Place::Disk => {
+            files.observer.spoil(Unrepeatable::Writes(path.into()));
+            Answer::PassOn
+        }
+    })
+}
+
+/// With `SOURCE_DATE_EPOCH`, the time that clang asks about is a fixed one.
+pub fn note_clock(is_fixed: bool) {
+    with(|files| {
+        files.clock_reads += 1;
+        if !is_fixed {
+            files.observer.spoil(Unrepeatable::Clock);
+        }
+    });
+}
+
+impl Files {
+    /// Whether a file was read after the built-in header, or sought among the program's headers.
+    pub fn has_sought_headers(&self) -> bool {
+        self.texts.as_ref().is_some_and(|texts| !texts.is_empty())
+            || self
+                .staged_looks
+                .iter()
+                .any(|(path, found)| found.is_none() && path.starts_with(b"include/"))
+    }
+
+    /// What `stat` says of a path of the stage, and a file's text.
+    fn find_staged(&mut self, path: &[u8]) -> rustix::io::Result<(libc::stat, Arc<[u8]>)> {
+        if let Some(text) = self.generated.get(path.as_bstr()) {
+            self.observer.is_in_frontend |= self.main_file == path;
+            return Ok((status_in_memory(path, Some(text.len())), text.clone()));
+        }
+        let (resolved, staged) = self.stage.as_ref().ok_or(Errno::NOENT)?.find(path);
+        if self.texts.is_some() && !self.staged_looks.contains_key(path.as_bstr()) {
+            self.staged_looks.insert(path.into(), staged.digest());
+        }
+        match staged {
+            Staged::Folder => Ok((status_in_memory(&resolved, None), Arc::default())),
+            Staged::File(text) => Ok((status_in_memory(&resolved, Some(text.len())), text.into())),
+            Staged::Nothing => {
+                self.observer.has_searched |= path.starts_with(b"include/");
+                Err(Errno::NOENT)
+            }
+        }
+    }
+
+    fn open_staged(&mut self, path: &[u8]) -> rustix::io::Result<OwnedFd> {
+        let (status, text) = self.find_staged(path)?;
+        self.keep_text(&text);
+        self.has_read_builtin_header |= path == BUILTIN_HEADER.as_bytes();
+        self.copy(&text, status)
+    }
+
+    fn look(&mut self, path: &[u8]) -> rustix::io::Result<Metadata> {
+        let metadata = fs::metadata(as_path(path));
+        self.observer.see(match &metadata {
+            Ok(metadata) => Input::present(path, metadata, None),
+            Err(_) => Input::absent(path),
+        });
+        metadata.map_err(|error| errno(&error))
+    }
+
+    fn open_on_disk(&mut self, path: &[u8]) -> Answer<OwnedFd> {
+        let mut bytes = Vec::new();
+        let read = match fs::metadata(as_path(path)) {
+            Ok(found) if found.is_file() => read_file(path, &mut bytes),
+            Ok(found) if !found.is_dir() => Err(io::ErrorKind::InvalidInput.into()),
+            _ => {
+                return self.look(path).map_or_else(|no| Answer::Done(Err(no)), |_| Answer::PassOn);
+            }
+        };
+        let Ok(metadata) = read else {
+            // The driver takes a seed for the names of temporary files.
+            if path != b"/dev/urandom" || self.observer.is_in_frontend {
+                self.observer.spoil(Unrepeatable::Special(path.into()));
+            }
+            return Answer::PassOn;
+        };
+        self.observer.see(Input::present(path, &metadata, Some(blake3::hash(&bytes))));
+        self.keep_text(&bytes);
+        let mut status = status((metadata.dev(), metadata.ino()), Some(bytes.len()));
+        status.st_mtime = metadata.mtime();
+        Answer::Done(self.copy(&bytes, status))
+    }
+
+    fn keep_text(&mut self, text: &[u8]) {
+        if let Some(texts) = self.texts.as_mut().filter(|_| self.has_read_builtin_header) {
+            texts.push(text.into());
+        }
+    }
+
+    fn copy(&mut self, bytes: &[u8], original: libc::stat) -> rustix::io::Result<OwnedFd> {
+        let copy = memory_file(bytes).and_then(|copy| Ok((copy.metadata()?.ino(), copy)));
+        let (inode, copy) = copy.map_err(|error| errno(self.failure.get_or_insert(error)))?;
+        self.copies.insert(copy.as_raw_fd(), (inode, original));
+        Ok(copy.into())
+    }
+}
+
+fn errno(error: &io::Error) -> Errno {
+    Errno::from_io_error(error).unwrap_or(Errno::IO)
+}
+
+/// A folder has no size.
+fn status_in_memory(path: &[u8], size: Option<usize>) -> libc::stat {
+    let inode = blake3::hash(path).as_bytes().first_chunk().map_or(0, |id| u64::from_le_bytes(*id));
+    status((u64::MAX >> 1, inode), size)
+}
+
+fn status((device, inode): (u64, u64), size: Option<usize>) -> libc::stat {
+    // SAFETY: it holds only numbers.
+    let mut status: libc::stat = unsafe { std::mem::zeroed() };
+    (status.st_dev, status.st_ino, status.st_nlink, status.st_mtime) = (device, inode, 1, NOW);
+    status.st_mode = if size.is_some() { libc::S_IFREG | 0o600 } else { libc::S_IFDIR | 0o700 };
+    status.st_size = size.unwrap_or(0) as i64;
+    status
+}

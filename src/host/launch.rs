@@ -1,0 +1,175 @@
+//! Starting a supervisor.
+
+use super::executable::{self, Executable};
+use crate::codec::{BUILD_ID, as_path};
+use crate::error::{Error, ErrorKind};
+use crate::model::Context;
+use crate::protocol::{Broken, Channel, PROCESS_NAME, within};
+use crate::settings::variable;
+use rustix::process::{Pid, WaitOptions, child_subreaper, getpid, waitpid};
+use std::ffi::OsString;
+use std::mem::ManuallyDrop;
+use std::os::fd::AsFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+use std::{fs, io};
+
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Once a worker has answered, the compiler never moves into the host.
+static HAS_HAD_A_WORKER: AtomicBool = AtomicBool::new(false);
+
+#[derive(Debug, thiserror::Error)]
+pub enum NoWorker {
+    /// No worker of this version is installed.
+    #[error("{0}")]
+    Absent(String),
+    #[error(transparent)]
+    Failed(Error),
+}
+
+impl NoWorker {
+    pub(super) fn cannot_start(cause: impl std::fmt::Display) -> Self {
+        let advice = "is there a limit on processes, memory or open files?";
+        Self::Failed(
+            ErrorKind::Unavailable.because(format!("cannot start the worker: {cause}; {advice}")),
+        )
+    }
+}
+
+/// Dropping it ends the supervisor, and all that it owns.
+pub struct Supervisor {
+    control: ManuallyDrop<Channel>,
+    identity: Option<(u64, u64)>,
+    /// What `HIPRTC_WORKER` said.
+    chosen: Option<OsString>,
+    pub executable: PathBuf,
+}
+
+impl Supervisor {
+    pub fn start(context: &Context) -> Result<Self, NoWorker> {
+        let mut absence = None;
+        for executable in executable::candidates() {
+            // Twice, as a worker can be killed from outside while it starts.
+            let spawn = |executable: &Executable| {
+                Self::spawn(executable, context).or_else(|_| Self::spawn(executable, context))
+            };
+            match executable.map_err(NoWorker::Absent).and_then(|executable| spawn(&executable)) {
+                Err(NoWorker::Absent(why)) => drop(absence.get_or_insert(why)),
+                started => return started.inspect(|_| HAS_HAD_A_WORKER.store(true, Relaxed)),
+            }
+        }
+        let why =
+            absence.unwrap_or("the `hiprtc` command is not installed with the library".into());
+        Err(match HAS_HAD_A_WORKER.load(Relaxed) {
+            true => NoWorker::Failed(
+                ErrorKind::Unavailable
+                    .because(format!("the worker is gone: {why}; start the program again")),
+            ),
+            false => NoWorker::Absent(why),
+        })
+    }
+
+    fn spawn(executable: &Executable, context: &Context) -> Result<Self, NoWorker> {
+        let absent = |why: &dyn std::fmt::Display| {
+            NoWorker::Absent(format!("{}: {why}", executable.path.display()))
+        };
+        let (control, theirs) = Channel::pair().map_err(NoWorker::cannot_start)?;
+        let launcher = Command::new(executable.path_to_run())
+            .arg0(&executable.path)
+            .args(["worker", BUILD_ID, &std::process::id().to_string()])
+            .env_clear()
+            .envs(context.environment.iter().map(|(name, value)| (as_path(name), as_path(value))))
+            .envs(
+                variable("TMPDIR")
+                    .and_then(|folder| std::path::absolute(folder).ok())
+                    .map(|folder| ("TMPDIR", folder)),
+            )
+            .stdin(theirs)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            // Out of the terminal's group, so that Ctrl-C is the host's alone.
+            .process_group(0)
+            .spawn();
+        let mut launcher = launcher.map_err(|error| match error.raw_os_error() {
+            Some(libc::ENOENT | libc::EACCES | libc::ENOEXEC) => absent(&error),
+            _ => NoWorker::cannot_start(error),
+        })?;
+        let greeting = control.receive::<Result<(), String>>(&within(START_TIMEOUT));
+        if greeting == Err(Broken::GaveUp) {
+            let _ = launcher.kill();
+        }
+        // The launcher ends at once, so the host has no child. It may have been reaped already.
+        let signal = launcher.wait().ok().and_then(|status| status.signal());
+        match (greeting, signal) {
+            (Ok(Ok(())), _) => Ok(Self {
+                identity: executable::identity(control.0.as_fd()),
+                control: ManuallyDrop::new(control),
+                chosen: variable("HIPRTC_WORKER"),
+                executable: executable.path.clone(),
+            }),
+            (Ok(Err(cause)), _) => Err(NoWorker::cannot_start(cause)),
+            (Err(Broken::GaveUp), _) => {
+                Err(NoWorker::cannot_start(io::Error::from(io::ErrorKind::TimedOut)))
+            }
+            (Err(Broken::Closed), Some(signal)) => {
+                Err(NoWorker::cannot_start(format!("it got signal {signal}")))
+            }
+            (Err(Broken::Closed), None) => {
+                Err(absent(&"it did not answer as a worker of this version"))
+            }
+        }
+    }
+
+    pub(super) fn control(&self) -> &Channel {
+        &self.control
+    }
+
+    /// One that has left or died has something to read.
+    pub(super) fn is_there(&self) -> bool {
+        self.is_still_ours() && !self.control.has_news(Duration::ZERO)
+    }
+
+    pub(super) fn is_the_chosen_one(&self) -> bool {
+        self.chosen == variable("HIPRTC_WORKER")
+    }
+
+    /// The host may have closed the descriptor, and opened a file of its own under that number.
+    fn is_still_ours(&self) -> bool {
+        executable::identity(self.control.0.as_fd()) == self.identity
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        if self.is_still_ours() {
+            self.control.hang_up();
+            // SAFETY: the field is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.control) };
+        }
+    }
+}
+
+/// A container's first process inherits each supervisor, and may never reap a child that it did not
+/// start. So those that have ended are reaped here.
+pub fn reap_orphans() {
+    if !getpid().is_init() && !child_subreaper().is_ok_and(|setting| setting.is_some()) {
+        return;
+    }
+    let read = |path: PathBuf| fs::read_to_string(path).unwrap_or_default();
+    // Orphans go to the first thread that is alive.
+    for child in read(format!("/proc/self/task/{}/children", getpid()).into()).split_whitespace() {
+        if read(format!("/proc/{child}/comm").into()).trim_end().as_bytes()
+            == PROCESS_NAME.to_bytes()
+        {
+            let _ = child
+                .parse()
+                .ok()
+                .and_then(Pid::from_raw)
+                .map(|id| waitpid(Some(id), WaitOptions::NOHANG));
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Why a fast path was not taken. `HIPRTC_LOG` prints each.
+
+use crate::compiler::files::Unrepeatable;
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub enum Declined {
+    #[error("it has side outputs, or COMGR is being debugged")]
+    SideOutputs,
+    #[error("it leaves the built-in header out")]
+    NoBuiltinHeader,
+    #[error("it has the option {0}")]
+    Option(BString),
+    #[error("its source is longer than 8 MiB")]
+    TooLong,
+    #[error("it makes bitcode")]
+    Bitcode,
+    #[error("the built-in header reads other files")]
+    HeaderIncludesOthers,
+    #[error("this clang reads its main file in another way")]
+    MainFileNotMapped,
+    #[error("a -D option is faulty, or defines one of clang's own macros")]
+    MacroCannotMove,
+    #[error("its opening may name the macro {0}, which has changed")]
+    MacroChanged(BString),
+    #[error("its opening asks for the time, the include level or the base file")]
+    AsksForItsPlace,
+    #[error("its opening seeks a file by the program's name")]
+    SeeksItsName,
+    #[error("'{0}' would act otherwise outside the main file")]
+    NeedsMainFile(String),
+    #[error("the cut lies in a branch that is not taken")]
+    CutIsSkipped,
+    #[error("{0}")]
+    Unrepeatable(Unrepeatable),
+    #[error("{0} has changed")]
+    FileChanged(BString),
+    #[error("its process is gone")]
+    Lost,
+    #[error("the compiler crashed in it")]
+    Crashed,
+    #[error("this clang's precompiled headers have a format that is not known")]
+    UnknownFormat,
+    #[error("it fails its check: {0}")]
+    FailsCheck(String),
+    #[error("the program fails with it")]
+    ProgramFails,
+}

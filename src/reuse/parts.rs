@@ -1,0 +1,133 @@
+//! The text of an opening's parts, and the rules under which clang treats it as it would in the
+//! main file. They follow its uses of `isInMainFile`, `isInPrimaryFile` and the include stack.
+
+use super::Declined;
+use super::cuts::Cut;
+use crate::compiler::unit::{END_OF_FILLER, ending, line_directive};
+use crate::model::Source;
+use crate::model::cxx::is_word_byte;
+use bstr::ByteSlice;
+
+/// Takes the place of the program's name in parts that programs of any name share.
+pub const ANONYMOUS: &str = "(hiprtc-f3a9c1d7)";
+
+/// These two would tell a part from the main file. While one is read they ask for the time, which
+/// the worker notices, however they are spelt or pasted.
+const SET_TRAPS: &str = r#"#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Weverything"
+#pragma push_macro("__BASE_FILE__")
+#pragma push_macro("__INCLUDE_LEVEL__")
+#undef __BASE_FILE__
+#undef __INCLUDE_LEVEL__
+#define __BASE_FILE__ __TIMESTAMP__
+#define __INCLUDE_LEVEL__ __TIMESTAMP__
+#pragma clang diagnostic pop
+"#;
+const CLEAR_TRAPS: &str =
+    "#pragma pop_macro(\"__BASE_FILE__\")\n#pragma pop_macro(\"__INCLUDE_LEVEL__\")\n";
+
+/// Opened at the end of a part, unless the preprocessor is skipping there.
+pub fn end_file(slot: usize) -> String {
+    format!("program/(end of slot {slot})")
+}
+
+/// The text between two cuts, as a file of its own.
+pub fn part(source: &Source, from: Cut, to: Cut, slot: usize) -> Vec<u8> {
+    let name = if to.follows_code { &source.name } else { ANONYMOUS.as_bytes() };
+    let start = format!("{SET_TRAPS}{}{}", reopen(from), line_directive(from.lines + 1, name));
+    let end = format!(
+        "#include \"{}\"\n{}{CLEAR_TRAPS}",
+        end_file(slot).trim_start_matches("program/"),
+        "#endif\n".repeat(to.conditionals as usize)
+    );
+    [start.as_bytes(), &source.text[from.offset..to.offset], end.as_bytes()].concat()
+}
+
+/// The end of the padded main file.
+pub fn rest(source: &Source, from: Cut) -> Vec<u8> {
+    [END_OF_FILLER, reopen(from).as_bytes(), &ending(source, from.offset, from.lines + 1)].concat()
+}
+
+/// Each conditional around a cut is in the branch that is taken.
+fn reopen(cut: Cut) -> String {
+    let branch = |depth| if cut.in_else >> depth & 1 == 1 { "#if 0\n#else\n" } else { "#if 1\n" };
+    (0..cut.conditionals).rev().map(branch).collect()
+}
+
+/// Fails if `text`, which clang reads, could make it treat the opening before `cut` as a header.
+pub fn check_text(text: &[u8], cut: Cut) -> Result<(), Declined> {
+    let found = if text.contains_str("restrict_expansion") {
+        "restrict_expansion"
+    } else if (cut.follows_code || cut.follows_define) && may_turn_warnings_on(text) {
+        "#pragma clang diagnostic"
+    } else if cut.follows_code && may_make_a_system_header(text) {
+        "system_header"
+    } else {
+        return Ok(());
+    };
+    Err(Declined::NeedsMainFile(found.into()))
+}
+
+/// Several optional warnings come only for the main file's declarations and macros.
+fn may_turn_warnings_on(text: &[u8]) -> bool {
+    let is_gap = |byte: &u8| !is_word_byte(*byte);
+    text.find_iter("diagnostic").any(|at| {
+        let (before, after) = (&text[..at], &text[at + "diagnostic".len()..]);
+        let last = before.rsplit(is_gap).find(|word| !word.is_empty()).unwrap_or_default();
+        let next = after.split(is_gap).find(|word| !word.is_empty()).unwrap_or_default();
+        after.first().is_some_and(is_gap)
+            && match next {
+                b"push" | b"pop" | b"ignored" => false,
+                b"warning" | b"error" | b"fatal" => true,
+                _ => matches!(last, b"clang" | b"GCC"),
+            }
+    })
+}
+
+/// The pragma is ignored in the main file. Only a macro can bring it there from another.
+fn may_make_a_system_header(text: &[u8]) -> bool {
+    ["GCC system_header", "clang system_header"]
+        .iter()
+        .flat_map(|words| text.find_iter(words))
+        .any(|at| !text[..at].trim_ascii_end().ends_with(b"pragma"))
+}
+
+/// Fails if clang has said what it says when a file ends too soon, or with a pragma still in force.
+/// The places in `log` must have the program's name again.
+pub fn check_log(log: &str) -> Result<(), Declined> {
+    const SIGNS: [&str; 6] = [
+        "unterminated",
+        "within macro arguments",
+        "without #if",
+        "pragma-pack",
+        "assume_nonnull",
+        "nullability-completeness",
+    ];
+    if log.contains(ANONYMOUS) {
+        return Err(Declined::SeeksItsName);
+    }
+    let mut diagnostics =
+        log.lines().filter(|line| line.contains(" error: ") || line.contains(" warning: "));
+    let sign = diagnostics.find_map(|line| SIGNS.iter().find(|sign| line.contains(*sign)));
+    sign.map_or(Ok(()), |sign| Err(Declined::NeedsMainFile((*sign).into())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_pragmas_that_could_single_out_the_main_file_are_refused() {
+        let cut = Cut { follows_code: true, ..Cut::default() };
+        for (text, is_fine) in [
+            ("#pragma clang diagnostic ignored \"-Wall\" // no diagnostic is required", true),
+            ("#pragma GCC system_header", true),
+            ("#pragma clang diagnostic error \"-Wunused\"", false),
+            ("#define D(kind) _Pragma(S(GCC diagnostic kind))", false),
+            ("#define S _Pragma(\"GCC system_header\")", false),
+            ("#pragma clang restrict_expansion(A)", false),
+        ] {
+            assert_eq!(check_text(text.as_bytes(), cut).is_ok(), is_fine, "{text}");
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Forking, for the zygote and for checkpoints.
+
+use super::pages::WorkingSet;
+use crate::protocol::{Channel, FOREVER};
+use crate::worker::heap;
+use crate::worker::messages::{ForkNow, Forked, Order};
+use rustix::process::{Signal, set_parent_process_death_signal};
+use std::io;
+use std::os::fd::OwnedFd;
+
+pub enum Side {
+    Parent { child: i32 },
+    Child,
+}
+
+/// The new process is a child of the supervisor, like this one.
+pub fn fork() -> io::Result<Side> {
+    let flags = libc::CLONE_PARENT | libc::SIGCHLD;
+    // SAFETY: the process has one thread, so the child finds no lock held by another. The C library
+    // keeps this thread's old id, under which the child can release the locks that COMGR holds.
+    match unsafe {
+        libc::syscall(libc::SYS_clone, flags as libc::c_long, 0_usize, 0_usize, 0_usize, 0_usize)
+    } {
+        -1 => Err(io::Error::last_os_error()),
+        0 => {
+            end_with_the_supervisor();
+            Ok(Side::Child)
+        }
+        child => Ok(Side::Parent { child: child as i32 }),
+    }
+}
+
+pub fn end_with_the_supervisor() {
+    let _ = set_parent_process_death_signal(Some(Signal::KILL));
+}
+
+pub fn exit() -> ! {
+    // SAFETY: it has no preconditions. It skips LLVM's slow destructors.
+    unsafe { libc::_exit(0) }
+}
+
+/// Forks whenever the supervisor asks. It returns only in a fork, with that one's channel and
+/// order, and the files that came with the order.
+pub fn serve(control: Channel, working_set: Option<WorkingSet>) -> (Channel, Order, Vec<OwnedFd>) {
+    loop {
+        let Ok((ForkNow { is_spare }, passed)) = control.receive_with(FOREVER) else { exit() };
+        let Ok([channel, printed]) = <[OwnedFd; 2]>::try_from(passed) else { continue };
+        let channel = Channel(channel);
+        let forked: Forked = match fork() {
+            Ok(Side::Parent { child }) => Ok(child),
+            Err(error) => Err(error.to_string()),
+            Ok(Side::Child) => {
+                let _ =
+                    (rustix::stdio::dup2_stdout(&printed), rustix::stdio::dup2_stderr(&printed));
+                let fresh_heap = heap::move_on();
+                if let Some(working_set) = working_set.filter(|_| is_spare) {
+                    working_set.map(fresh_heap, || channel.has_news(Default::default()));
+                }
+                let Ok((order, files)) = channel.receive_with(FOREVER) else { exit() };
+                return (channel, order, files);
+            }
+        };
+        let _ = channel.send(&forked, FOREVER);
+    }
+}

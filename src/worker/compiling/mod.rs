@@ -1,0 +1,88 @@
+//! The processes that hold COMGR: the zygote, and all that are forked from it. Each has one thread.
+
+mod forking;
+mod pages;
+mod paused;
+
+use super::heap;
+use super::messages::{Loaded, Order, Report};
+use crate::cache::toolchain::Libraries;
+use crate::codec::{as_path, os_bytes};
+use crate::compiler::Compiler;
+use crate::compiler::unit::Unit;
+use crate::error::{ErrorKind, Result};
+use crate::model::{Compile, Installation, Outcome, Request, ServedBy, Task};
+use crate::protocol::{Channel, FOREVER};
+use crate::reuse::precompiled;
+use crate::toolchain::loaded;
+use std::fs::File;
+use std::{env, fs, io};
+
+pub fn main(channel: Channel) -> io::Result<()> {
+    forking::end_with_the_supervisor();
+    // When memory runs out, the kernel must kill one of these and not the host.
+    let _ = fs::write("/proc/self/oom_score_adj", "1000");
+    let Ok(rocm) = channel.receive::<Installation>(FOREVER) else { return Ok(()) };
+    let loaded = load(&rocm);
+    let libraries: Loaded =
+        loaded.as_ref().map(|(_, libraries)| libraries.clone()).map_err(Clone::clone);
+    let _ = channel.send(&libraries, FOREVER);
+    let Ok((compiler, _)) = loaded else { return Ok(()) };
+    heap::start();
+
+    let (channel, order, files) = forking::serve(channel, None);
+    let report = match order {
+        Order::Plain(request) => done(Ok(in_its_folder(&request, || compiler.plain(&request)))),
+        Order::UsePrecompiled(request, moved) => done(in_its_folder(&request, || {
+            let (compile, header) =
+                (compile_of(&request), files.into_iter().next().map(File::from));
+            let header =
+                header.ok_or_else(|| ErrorKind::Unavailable.because("too many files are open"))?;
+            let unit = Unit::plain(compile, &compiler.stage(&compile.source)?);
+            let run = precompiled::run(&compiler, unit, &moved, header)?;
+            compiler.finish(&request.context, compile, run, ServedBy::PrecompiledHeader)
+        })),
+        Order::Precompile(request, moved) => {
+            let _ = rustix::process::setpriority_process(None, 19);
+            match precompiled::build(&compiler, compile_of(&request), &moved) {
+                Ok(header) => Report::Precompiled(header),
+                Err(error) => done(Err(error)),
+            }
+        }
+        Order::Compile(plan) => paused::begin(&compiler, channel, plan),
+        Order::ListWords => forking::exit(),
+    };
+    let _ = channel.send(&report, FOREVER);
+    forking::exit()
+}
+
+fn load(rocm: &Installation) -> Result<(Compiler, Libraries)> {
+    let compiler = Compiler::load(rocm, None)?;
+    // Distributions link LLVM separately.
+    let llvm = loaded::libraries(&["libLLVM", "libclang", "liblld"]).into_iter().map(os_bytes);
+    let libraries =
+        Libraries::stamp([rocm.comgr.clone(), rocm.header_library.clone()].into_iter().chain(llvm));
+    let unreadable =
+        |error| ErrorKind::Unavailable.because(format!("cannot read ROCm's libraries: {error}"));
+    Ok((compiler, libraries.map_err(unreadable)?))
+}
+
+fn compile_of(request: &Request) -> &Compile {
+    let Task::Compile(compile) = &request.task else {
+        unreachable!("only compiles take a fast path")
+    };
+    compile
+}
+
+/// If the host's folder is gone, no relative path may lead anywhere, so an empty one is entered.
+fn in_its_folder<T>(request: &Request, work: impl FnOnce() -> T) -> T {
+    let enter = |folder: &bstr::BString| env::set_current_dir(as_path(folder)).is_ok();
+    if !request.context.working_folder.as_ref().is_some_and(enter) {
+        let _ = env::set_current_dir("/proc/self/fdinfo");
+    }
+    work()
+}
+
+fn done(outcome: Result<Outcome>) -> Report {
+    Report::Done(outcome.unwrap_or_else(|error| Outcome::new(ServedBy::Plain, Err(error))).into())
+}

@@ -1,0 +1,183 @@
+//! The compiler's heap, made for forks.
+//!
+//! A fork pays a page fault for each inherited page that it writes to, and `malloc` writes to old
+//! pages all the time, as it frees and reuses their blocks. Here a fork takes its blocks from fresh
+//! huge pages, and ignores the freeing of inherited ones. It is short-lived, so that loses little.
+//!
+//! Only the thread that called [`start`] allocates here. What does not fit is the C library's.
+
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous};
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ops::Range;
+use std::ptr::{NonNull, null_mut};
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
+
+pub const ALIGNMENT: usize = 16;
+const CAPACITY: usize = 1 << 30;
+pub const HUGE_PAGE: usize = 2 << 20;
+/// All blocks that start in one run of this size have one size class.
+const RUN: usize = 8 << 10;
+const LARGEST_BLOCK: usize = 1 << 20;
+/// Classes step by the alignment up to this size, and then by a quarter.
+const SMALL: usize = 512;
+const CLASSES: usize = class_of(LARGEST_BLOCK) + 1;
+
+/// Far from any address, until the heap is started.
+static BASE: AtomicUsize = AtomicUsize::new(1 << 62);
+static CLASS_OF_RUN: [AtomicU8; CAPACITY / RUN] = [const { AtomicU8::new(0) }; _];
+
+struct Heap {
+    /// Blocks from here to `top` are this process's own.
+    floor: Cell<usize>,
+    top: Cell<usize>,
+    end: Cell<usize>,
+    classes: [Class; CLASSES],
+}
+
+struct Class {
+    /// Each free block holds the address of the next.
+    free: Cell<*mut c_void>,
+    /// The part of its newest run that was never handed out.
+    fresh: Cell<(usize, usize)>,
+}
+
+thread_local! {
+    static HEAP: Heap = const {
+        let classes = [const { Class { free: Cell::new(null_mut()), fresh: Cell::new((0, 0)) } }; _];
+        Heap { floor: Cell::new(0), top: Cell::new(0), end: Cell::new(0), classes }
+    };
+}
+
+const fn class_of(size: usize) -> usize {
+    let last = size.saturating_sub(1);
+    if size <= SMALL {
+        return last / ALIGNMENT;
+    }
+    let doublings = (last.ilog2() - SMALL.ilog2()) as usize;
+    SMALL / ALIGNMENT + 4 * doublings + (last >> (last.ilog2() - 2) & 3)
+}
+
+const fn size_of_class(class: usize) -> usize {
+    match class.checked_sub(SMALL / ALIGNMENT) {
+        None => (class + 1) * ALIGNMENT,
+        Some(step) => (SMALL << (step / 4)) / 4 * (5 + step % 4),
+    }
+}
+
+/// Where the address space is too small for it, the C library serves everything.
+pub fn start() {
+    let (access, flags) =
+        (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
+    // SAFETY: a new mapping touches nothing else, and the advice changes no contents.
+    let base = unsafe {
+        let Ok(start) = mmap_anonymous(null_mut(), CAPACITY + HUGE_PAGE, access, flags) else {
+            return;
+        };
+        let _ = madvise(start, CAPACITY + HUGE_PAGE, Advice::LinuxHugepage);
+        start.addr().next_multiple_of(HUGE_PAGE)
+    };
+    BASE.store(base, Relaxed);
+    HEAP.with(|heap| (heap.floor.set(base), heap.top.set(base), heap.end.set(base + CAPACITY)));
+}
+
+/// Leaves all blocks so far where they are, as they are now shared with another process. It gives
+/// the addresses that come next.
+pub fn move_on() -> Range<usize> {
+    HEAP.with(|heap| {
+        heap.top.set(heap.top.get().next_multiple_of(HUGE_PAGE));
+        heap.floor.set(heap.top.get());
+        heap.classes
+            .iter()
+            .for_each(|class| (class.free.set(null_mut()), class.fresh.set((0, 0))).0);
+        heap.top.get()..heap.end.get()
+    })
+}
+
+#[inline]
+pub fn allocate(size: usize) -> Option<NonNull<c_void>> {
+    let index = class_of(size);
+    HEAP.with(|heap| {
+        let class = heap.classes.get(index)?;
+        if let Some(block) = NonNull::new(class.free.get()) {
+            // SAFETY: `release` wrote the next address into this free block.
+            class.free.set(unsafe { block.cast().read() });
+            return Some(block);
+        }
+        let (size, (mut block, mut end)) = (size_of_class(index), class.fresh.get());
+        if block + size > end {
+            (block, end) = heap.take_runs(index)?;
+        }
+        class.fresh.set((block + size, end));
+        NonNull::new(block as *mut c_void)
+    })
+}
+
+impl Heap {
+    #[cold]
+    fn take_runs(&self, class: usize) -> Option<(usize, usize)> {
+        let size = size_of_class(class);
+        let length = if size <= 4 * RUN { 4 * size } else { size }.next_multiple_of(RUN);
+        let (start, end) = (self.top.get(), self.top.get() + length);
+        if end > self.end.get() {
+            return None;
+        }
+        self.top.set(end);
+        let runs = &CLASS_OF_RUN[(start - BASE.load(Relaxed)) / RUN..][..length / RUN];
+        runs.iter().for_each(|run| run.store(class as u8, Relaxed));
+        Some((start, end))
+    }
+}
+
+#[inline]
+fn class_at(block: *mut c_void) -> Option<usize> {
+    let run = block.addr().wrapping_sub(BASE.load(Relaxed)) / RUN;
+    Some(CLASS_OF_RUN.get(run)?.load(Relaxed).into())
+}
+
+/// The usable size of a block, if it is from this heap.
+#[inline]
+pub fn size_of(block: *mut c_void) -> Option<usize> {
+    class_at(block).map(size_of_class)
+}
+
+/// Tells whether the block was from this heap.
+///
+/// # Safety
+///
+/// If it was, nothing may use it any more.
+#[inline]
+pub unsafe fn release(block: *mut c_void) -> bool {
+    let Some(index) = class_at(block) else { return false };
+    HEAP.with(|heap| {
+        if (heap.floor.get()..heap.top.get()).contains(&block.addr()) {
+            // SAFETY: the block is free, aligned, and large enough for an address.
+            unsafe { block.cast::<*mut c_void>().write(heap.classes[index].free.replace(block)) };
+        }
+    });
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_size_gets_the_smallest_class_that_holds_it() {
+        for size in 1..=LARGEST_BLOCK {
+            let class = class_of(size);
+            assert!(size_of_class(class) >= size && size_of_class(class).is_multiple_of(ALIGNMENT));
+            assert!(class == 0 || size_of_class(class - 1) < size);
+        }
+    }
+
+    #[test]
+    fn a_freed_block_is_reused_unless_it_was_inherited() {
+        start();
+        let (old, own) = (allocate(40).unwrap(), (move_on(), allocate(40).unwrap()).1);
+        // SAFETY: neither is used again.
+        assert!(unsafe { release(own.as_ptr()) && release(old.as_ptr()) && !release(null_mut()) });
+        assert_eq!((allocate(33), size_of(old.as_ptr())), (Some(own), Some(48)));
+        assert!(allocate(40) > Some(own) && allocate(LARGEST_BLOCK + 1).is_none());
+    }
+}

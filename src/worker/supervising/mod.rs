@@ -1,0 +1,196 @@
+//! The supervisor: one for each host. It takes jobs, each on a thread, and owns every other process.
+
+mod attempt;
+mod checkpoints;
+mod precompiling;
+mod process;
+mod serving;
+mod watch;
+mod zygote;
+
+use crate::cache::remote::Remote;
+use crate::cache::{Store, nearest};
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::{Context, Outcome, ServedBy};
+use crate::protocol::{Channel, FOREVER, Job, Reply, Way, Work, within};
+use checkpoints::Checkpoints;
+use parking_lot::Mutex;
+use precompiling::Precompiler;
+use rustix::process::{Pid, Resource, Rlimit, setrlimit, test_kill_process};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
+use watch::Watch;
+use zygote::Zygote;
+
+const MOST_ZYGOTES: usize = 4;
+/// How often the main thread looks whether the host is still there, and has paused.
+const TICK: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+struct Supervisor {
+    /// The most recently used come last.
+    zygotes: Mutex<Vec<Arc<Zygote>>>,
+    checkpoints: Checkpoints,
+    precompiler: Precompiler,
+    remote: Remote,
+    /// For the log line of the next compile.
+    failed_upload: Mutex<Option<String>>,
+    jobs: AtomicUsize,
+    compiles: AtomicUsize,
+    /// When the last job ended, and how long to wait for another.
+    rest: Mutex<Option<(Instant, Duration)>>,
+    host_has_left: AtomicBool,
+    out_of_memory_kills: AtomicU64,
+}
+
+pub fn main(control: &Channel, host: i32) -> io::Result<()> {
+    // The process that the host started ends here, so that the host has no child to be surprised by.
+    // SAFETY: the process has one thread, so the child finds no lock held.
+    match unsafe { libc::fork() } {
+        -1 => {
+            let _ = control.send(&Err::<(), _>(io::Error::last_os_error().to_string()), FOREVER);
+            return Ok(());
+        }
+        0 => std::env::set_current_dir("/")?,
+        _ => return Ok(()),
+    }
+    let _ = control.send(&Ok::<(), String>(()), FOREVER);
+    let supervisor = &Supervisor::default();
+    supervisor.has_seen_a_new_oom_kill();
+    let is_alive = || {
+        Pid::from_raw(host).is_some_and(|id| test_kill_process(id) != Err(rustix::io::Errno::SRCH))
+    };
+    thread::scope(|scope| {
+        while is_alive() {
+            if control.has_news(TICK) {
+                let Ok(((), passed)) = control.receive_with(FOREVER) else { break };
+                passed.into_iter().for_each(|socket| supervisor.take(scope, Channel(socket)));
+            } else if let (0, Some((since, idle))) =
+                (supervisor.jobs.load(Relaxed), *supervisor.rest.lock())
+            {
+                if since.elapsed() >= idle {
+                    break;
+                } else if since.elapsed() >= TICK && supervisor.precompiler.has_work() {
+                    let _ = thread::Builder::new()
+                        .spawn_scoped(scope, || supervisor.precompiler.work());
+                }
+            }
+        }
+        control.hang_up();
+        supervisor.host_has_left.store(true, Relaxed);
+        supervisor.checkpoints.drop_all();
+    });
+    supervisor.precompiler.work();
+    Ok(())
+}
+
+impl Supervisor {
+    fn take<'a>(&'a self, scope: &'a thread::Scope<'a, '_>, host: Channel) {
+        let host = Arc::new(host);
+        let own = host.clone();
+        self.jobs.fetch_add(1, Relaxed);
+        let work = move || {
+            if let Ok(job) = own.receive::<Job>(&within(Duration::from_secs(600))) {
+                self.work(scope, &job, &own);
+                *self.rest.lock() = Some((Instant::now(), job.idle));
+            }
+            self.jobs.fetch_sub(1, Relaxed);
+        };
+        if let Err(error) = thread::Builder::new().spawn_scoped(scope, work) {
+            self.jobs.fetch_sub(1, Relaxed);
+            let _ = host.receive::<Job>(&within(TICK));
+            let outcome = Outcome::new(ServedBy::Plain, Err(cannot_start(error)));
+            let _ = host.send(&Reply::Served(outcome.into()), &within(TICK));
+        }
+    }
+
+    fn work<'a>(&'a self, scope: &'a thread::Scope<'a, '_>, job: &Job, host: &Channel) {
+        let watch = Watch::new(Some(host), &self.host_has_left);
+        let reply = |reply| drop(host.send(&reply, &|| watch.patience()));
+        let store = std::cell::LazyCell::new(|| Store::open(&job.cache));
+        match &job.work {
+            Work::Serve(request, way) => {
+                self.compiles.fetch_add(1, Relaxed);
+                let fast = (*way == Way::Fast).then(|| &*store);
+                let (mut outcome, spent) = self.serve(scope, request, fast, &watch);
+                self.compiles.fetch_sub(1, Relaxed);
+                outcome.remarks.extend(self.failed_upload.lock().take());
+                reply(Reply::Served(outcome.into()));
+                if let Some(store) = fast.filter(|_| job.cache.keeps_results) {
+                    nearest::remember(store, request);
+                }
+                spent.into_iter().for_each(process::Fork::let_finish);
+            }
+            Work::Identify(context) => {
+                let zygote = self.zygote(context).map_err(|error| error.to_string());
+                reply(Reply::Identified(zygote.and_then(|zygote| zygote.identity(&store))));
+            }
+            Work::Fetch(key) => {
+                let found = job
+                    .cache
+                    .remote
+                    .as_ref()
+                    .map_or(Ok(None), |server| self.remote.get(server, &store, key));
+                reply(Reply::Fetched(
+                    found.map(|found| found.map(Into::into)).map_err(|error| error.to_string()),
+                ));
+            }
+            Work::Stored(key, sealed) => {
+                if let Some((server, sealed)) = job.cache.remote.as_ref().zip(sealed.as_ref())
+                    && let Err(error) = self.remote.put(server, &store, key, sealed)
+                {
+                    *self.failed_upload.lock() = Some(format!("earlier upload: {error}"));
+                }
+                store.needs_eviction().then(|| store.evict());
+            }
+        }
+    }
+
+    /// The kernel does not say whom it killed, so this is asked when a fork has been killed.
+    fn has_seen_a_new_oom_kill(&self) -> bool {
+        let kills = crate::machine::out_of_memory_kills();
+        self.out_of_memory_kills.swap(kills, Relaxed) < kills
+    }
+
+    fn zygote(&self, context: &Context) -> Result<Arc<Zygote>> {
+        let (key, mut zygotes) = (Zygote::key(context), self.zygotes.lock());
+        let known =
+            zygotes.iter().position(|zygote| zygote.key == key).map(|at| zygotes.remove(at));
+        let zygote = match known.filter(|zygote| !zygote.is_outdated()) {
+            Some(zygote) => zygote,
+            None => Zygote::start(context).map_err(cannot_start)?.into(),
+        };
+        let excess = zygotes.len().saturating_sub(MOST_ZYGOTES - 1);
+        zygotes.drain(..excess);
+        zygotes.push(zygote.clone());
+        Ok(zygote)
+    }
+}
+
+fn cannot_start(cause: impl std::fmt::Display) -> Error {
+    ErrorKind::Unavailable.because(format!(
+        "cannot start the compiler's process: {cause}; is there a limit on processes or memory?"
+    ))
+}
+
+/// Drops what was inherited: open files, ignored and blocked signals, and the right to dump core.
+pub fn forget_the_host() -> io::Result<()> {
+    let numbers = fs::read_dir("/proc/self/fd")?
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let numbers: Vec<i32> = numbers.collect();
+    // SAFETY: nothing in this process owns a descriptor above 2 or relies on a signal's action
+    // yet, and a zeroed set is an empty one.
+    unsafe {
+        for number in numbers.into_iter().filter(|number| *number > 2) {
+            libc::close(number);
+        }
+        for signal in (1..32).filter(|signal| ![libc::SIGPIPE, libc::SIGXFSZ].contains(signal)) {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+        libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut());
+    }
+    Ok(setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?)
+}
