@@ -21,7 +21,8 @@ fn main() -> io::Result<()> {
     }
 
     // maturin builds the command, and adds this folder to the wheel. See pyproject.toml.
-    let data = format!("hiprtc_rs-{}.data/data/lib/hiprtc-rs", env!("CARGO_PKG_VERSION"));
+    // It is `libexec` because `pip install --target` leaves out all of `lib`.
+    let data = format!("hiprtc_rs-{}.data/data/libexec/hiprtc-rs", env!("CARGO_PKG_VERSION"));
     fs::create_dir_all(out.join(&data))?;
     // The link is relative, so that it holds in a copy of the build folder.
     link(

@@ -69,7 +69,7 @@ def _library() -> ctypes.CDLL:
     # The prefix is above lib/python3.N/site-packages, or with `pip --target` that folder itself.
     packages = Path(__file__).absolute().parent.parent
     for prefix in (packages, packages.parent.parent.parent):
-        library = prefix / "lib/hiprtc-rs/libhiprtc.so.7"
+        library = prefix / "libexec/hiprtc-rs/libhiprtc.so.7"
         if library.exists():
             return ctypes.CDLL(str(library))
     raise RuntimeError(f"{library} is missing; install the hiprtc-rs wheel again")

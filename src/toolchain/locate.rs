@@ -183,14 +183,14 @@ fn on_run_paths() -> Vec<Place> {
 
 /// AMD's and PyTorch's wheels, if ours is installed in the same environment.
 fn in_python_environment() -> Vec<Place> {
-    // We are in `bin` or in `lib/hiprtc-rs`.
+    // We are in `bin` or in `libexec/hiprtc-rs`.
     let depth = if loaded::own_library().is_some() { 3 } else { 2 };
     let own_file = loaded::own_file().unwrap_or_default();
-    let prefix = own_file.ancestors().nth(depth);
-    let pythons =
-        prefix.into_iter().flat_map(|prefix| children_named(&prefix.join("lib"), "python3"));
-    let packages = pythons
-        .flat_map(|python| ["site", "dist"].map(|kind| python.join(format!("{kind}-packages"))));
+    let Some(prefix) = own_file.ancestors().nth(depth) else { return Vec::new() };
+    let packages = children_named(&prefix.join("lib"), "python3")
+        .flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.join(name)))
+        // `pip install --target` makes the prefix the folder of packages.
+        .chain([prefix.into()]);
     let packages = packages.filter(|packages| packages.join("hiprtc_rs").is_dir());
     places(packages.flat_map(|all| ["_rocm_sdk_core/lib", "torch/lib"].map(|lib| all.join(lib))))
 }

@@ -251,8 +251,8 @@ fn python_environment(sandbox: &Sandbox) -> (PathBuf, PathBuf) {
     for folder in [&ours, &packages.join("hiprtc_rs")] {
         fs::create_dir_all(folder).unwrap();
     }
-    for (name, folder) in [("hiprtc", "venv/bin"), ("libhiprtc.so.7", "venv/lib/hiprtc-rs")] {
-        fs::create_dir(sandbox.path(folder)).unwrap();
+    for (name, folder) in [("hiprtc", "venv/bin"), ("libhiprtc.so.7", "venv/libexec/hiprtc-rs")] {
+        fs::create_dir_all(sandbox.path(folder)).unwrap();
         fs::copy(OURS.join(name), sandbox.path(folder).join(name)).unwrap();
         symlink(sandbox.path(folder).join(name), ours.join(name)).unwrap();
     }

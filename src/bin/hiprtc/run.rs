@@ -3,6 +3,7 @@
 use crate::{Result, summary};
 use hiprtc::internal::switch;
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitCode, ExitStatus};
@@ -35,11 +36,14 @@ const FORWARDED: [i32; 7] = [
 /// The library that was built or installed with this command.
 pub fn library() -> Option<PathBuf> {
     let own_folder = env::current_exe().ok()?.with_file_name("");
-    let folders = ["../lib/hiprtc-rs", "."]
-        .into_iter()
-        .filter_map(|place| own_folder.join(place).canonicalize().ok());
-    let mut files = folders.flat_map(|folder| NAMES.map(|name| folder.join(name)));
-    files.find(|file| file.exists())
+    let within = |place: &str| {
+        let folder = own_folder.join(place).canonicalize().ok()?;
+        NAMES.map(|name| folder.join(name)).into_iter().find(|file| file.exists())
+    };
+    // If `make install` and pip share a prefix, this command is from the later of the two.
+    let installed = ["../lib/hiprtc-rs", "../libexec/hiprtc-rs"].into_iter().filter_map(within);
+    let time = |file: &PathBuf| file.metadata().map(|status| status.ctime()).ok();
+    installed.max_by_key(time).or_else(|| within("."))
 }
 
 pub fn main(Arguments { split_compile, summary, command }: &Arguments) -> Result {
