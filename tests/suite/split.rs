@@ -340,3 +340,19 @@ fn cancelling_ends_all_groups() {
     });
     assert_eq!(compile.join().unwrap().unwrap_err().kind(), hiprtc::ErrorKind::Cancelled);
 }
+
+#[test]
+fn hiprtc_run_mentions_the_option_where_it_would_gain_and_can_turn_it_on() {
+    let sandbox = Sandbox::new();
+    let run = |options: &[&str], job: Job| {
+        let mut command = sandbox.hiprtc(&["run"]);
+        command.args(options).arg("--").arg(OURS.join("hiprtc")).args(["compile", "-t", "gfx90a"]);
+        text(&succeed(command.arg(sandbox.write("mine.cu", job.source)).envs([LOG])).stderr)
+    };
+    let slow = "_Pragma(\"unroll\") for (int n = 0; n < 40; n++) x[n * i] = sinf(x[n + i])";
+    let advice = "--split-compile=0";
+    assert!(!run(&[], program("", &[slow, ""])).contains(advice));
+    assert!(run(&[], program("", &[slow, slow])).contains(advice));
+    let split = run(&["--split-compile=2"], program("", &[slow, slow]));
+    assert!(groups(&split).len() == 2 && !split.contains(advice), "{split}");
+}
