@@ -232,16 +232,18 @@ fn warnings_and_errors_come_once_and_in_order() {
 
 #[test]
 fn the_bytes_depend_on_the_number_of_groups_and_not_on_the_workers() {
-    let job = in_groups(&four_kernels(), 3);
-    let compile = |variables: &[_], others: &[Job]| {
-        let sandbox = Sandbox::new();
-        let jobs = [others, std::slice::from_ref(&job)].concat();
-        sandbox.ours(variables).batch(2, &jobs).0.pop().unwrap().ok()
-    };
-    let first = compile(&[("HIPRTC_WORKERS", "1"), ("HIPRTC_MODE", "plain")], &[]);
-    let others = ["", "*x = 1", "*x = 2"].map(|body| in_groups(&program("", &[body, ""]), 3));
-    first.assert_same(&compile(&[("HIPRTC_WORKERS", "8")], &others));
-    first.assert_same(&compile(&[], &[]));
+    // Clang marks inline assembly with its raw offset, which a checkpoint changes.
+    let with = |body| in_groups(&program("", &[body, "asm volatile(\"s_nop 1\")", "*x = i"]), 3);
+    let sandbox = Sandbox::new();
+    let job = with("x[i] = 5");
+    let alone =
+        sandbox.ours(&[("HIPRTC_WORKERS", "1"), ("HIPRTC_MODE", "plain")]).compile(&job).ok();
+
+    let mut ours = sandbox.ours(&[("HIPRTC_WORKERS", "8")]);
+    ours.batch(2, &["", "*x = 1"].map(with));
+    let (busy, _) = ours.batch(3, &[with("*x = 2"), job, with("*x = 3")]);
+    assert!(busy[1].served_by < Some(hiprtc::ServedBy::Plain) && !busy[1].is_hit());
+    busy[1].assert_same(&alone);
 }
 
 #[test]
