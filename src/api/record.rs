@@ -24,10 +24,11 @@ const FORMAT: u32 = 2;
 const LONG_HEADER: usize = 1024;
 
 /// The variables that are recorded. Those that say where ROCm lies belong to the machine.
-pub const VARIABLES: [&str; 7] = [
+pub const VARIABLES: [&str; 8] = [
     context::COMPILE_OPTIONS,
     context::LINK_OPTIONS,
     context::WORKGROUP_MODE,
+    context::SPLIT_COMPILE,
     "CPATH",
     "C_INCLUDE_PATH",
     "CPLUS_INCLUDE_PATH",

@@ -9,7 +9,8 @@ pub use change::Change;
 
 use super::{Kind, Store};
 use crate::codec::{Digest, digest};
-use crate::model::Request;
+use crate::model::split::Split;
+use crate::model::{Request, Task};
 use outline::{Hash, Part, Subject, hash, outline};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -37,6 +38,10 @@ struct Tag {
 
 /// Puts the request into the ring, in place of the oldest one.
 pub fn remember(store: &Store, request: &Request) {
+    if matches!(&request.task, Task::Link(link) if link.codegen_options.split != Split::Off) {
+        // It is a step of a split compile, whose first job stands for the whole.
+        return;
+    }
     let outline = outline(request);
     let tag = Tag::of(&outline);
     let Some(_lock) = store.lock(&index_key(), LOCK_TIMEOUT) else { return };
@@ -54,7 +59,7 @@ pub fn remember(store: &Store, request: &Request) {
     store.put(Kind::Note, &index_key(), &index);
 }
 
-/// `None` if no other request is remembered. Of several that are equally near, the latest counts.
+/// `None` if no earlier request is remembered. Of several that are equally near, the latest counts.
 pub fn explain(store: &Store, request: &Request) -> Option<Change> {
     let outline = outline(request);
     let index: Index = store.get(Kind::Note, &index_key())?;
@@ -77,7 +82,10 @@ impl Index {
     /// The slots in which the nearest request may be, the latest first.
     fn candidates(&self, own: Tag) -> Vec<usize> {
         let latest_first = (0..self.next_slot).rev().chain((self.next_slot..self.tags.len()).rev());
-        let others = latest_first.filter(|slot| self.tags[*slot] != own);
+        // The request may be here already. What follows it is not earlier, and may well be its own
+        // second try, with headers that we supplied.
+        let own_position = latest_first.clone().position(|slot| self.tags[slot] == own);
+        let others = latest_first.skip(own_position.map_or(0, |position| position + 1));
         let same_source: Vec<_> =
             others.clone().filter(|slot| self.tags[*slot].source == own.source).collect();
         if !same_source.is_empty() {

@@ -82,6 +82,18 @@ fn among_many_programs_of_one_source_the_nearest_of_an_earlier_run_is_found() {
 }
 
 #[test]
+fn the_jobs_that_serve_a_request_are_not_taken_for_earlier_requests() {
+    let kernels = "__global__ void a(int* x) { *x = SEED; } __global__ void b(int* x) { *x = 2; }";
+    let lacks_a_header = Job::new(format!("#include <cuda_runtime.h>\n{kernels}"));
+    for job in [lacks_a_header, Job::new(kernels).with(&["--split-compile=2"])] {
+        let sandbox = Sandbox::new();
+        let miss = |seed| miss_in_a_new_run(&sandbox, &job.clone().with(&[seed]), &[]);
+        assert_eq!(miss("-DSEED=1"), "new request");
+        assert_eq!(miss("-DSEED=2"), "new request: option -DSEED=1 became -DSEED=2");
+    }
+}
+
+#[test]
 fn what_is_remembered_of_a_huge_request_is_small() {
     let sandbox = Sandbox::new();
     let job = |last: usize| {

@@ -2,7 +2,7 @@
 
 use crate::codec::{Digest, digest};
 use crate::model::options::Flag;
-use crate::model::{Options, Request, Role, Source, Task};
+use crate::model::{Options, Product, Request, Role, Source, Task};
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -48,11 +48,17 @@ pub fn outline(request: &Request) -> Vec<Part> {
     match &request.task {
         Task::Compile(compile) => {
             let Source { name, text, headers, expressions } = &*compile.source;
+            // A split compile is remembered by its first job.
+            let product = match compile.product {
+                Product::Code | Product::UnoptimisedBitcode => "code",
+                Product::Bitcode => "bitcode",
+                Product::Assembly => "assembly",
+            };
             parts.extend([
                 Part::of_bytes(Subject::Source, text),
                 Part::of_text(Subject::Name, name),
                 Part::of_text(Subject::Target, compile.target.to_string()),
-                Part::of_text(Subject::Product, format!("{:?}", compile.product).to_lowercase()),
+                Part::of_text(Subject::Product, product),
                 Part::of_value(Subject::Expressions, expressions),
             ]);
             parts.extend(option_parts(&compile.options));

@@ -87,7 +87,8 @@ impl Side {
         command.args(["replay", "--timed-run"]).arg(plan).stdout(Stdio::piped());
         match &self.amds {
             Some((_, library_path)) => {
-                command.env("AMD_COMGR_CACHE_DIR", cache);
+                // Under `hiprtc run`, the preloaded library would answer in place of AMD's.
+                command.env_remove("LD_PRELOAD").env("AMD_COMGR_CACHE_DIR", cache);
                 // A crash leaves COMGR's files behind.
                 command.env("TMPDIR", self.folder.path());
                 command.env("LD_LIBRARY_PATH", as_path(library_path))
