@@ -1,6 +1,6 @@
 //! Each client's first run under `hiprtc run`: what it gives the GPU must be AMD's code.
 
-use crate::support::clients::{Client, Run};
+use crate::support::clients::{Client, Run, without_system_headers};
 use crate::support::*;
 use object::{Object, ObjectSection, ObjectSymbol};
 use std::collections::BTreeMap;
@@ -39,25 +39,40 @@ fn is_same_code(job: &Job, ours: &[u8], amds: &[u8]) -> bool {
     }
 }
 
-/// Runs `client`, and compiles each of its programs with AMD's library too. Our code for a program
-/// is what the client loaded. CuPy loads all but its first, so that one is compiled again.
-fn first_run(client: Client, sandbox: &Sandbox, programs: RangeInclusive<usize>) -> Run {
-    let mut run = client.run(sandbox, &[]);
-    assert!(programs.contains(&run.jobs.len()), "{} programs:\n{}", run.jobs.len(), run.log);
+/// Compiles each program of the run with AMD's library. The client must have loaded that code.
+fn assert_amds_code(client: Client, run: &Run) {
     assert!(!run.log.contains("in the host process"), "{}", run.log);
-    if client == Client::CuPy {
-        run.loaded.push(sandbox.ours(&[]).compile(&run.jobs[0]).ok().code);
-    }
+    let sandbox = Sandbox::new();
     let mut amds = sandbox.amds(&[]);
     for (index, job) in run.jobs.iter().enumerate() {
         let amds = amds.compile(&job.clone().with(&[OUR_UNIT_ID])).ok().code;
-        assert!(
-            run.loaded.iter().any(|ours| is_same_code(job, ours, &amds)),
-            "{client:?} did not load AMD's code for program {index}, {}",
-            text(&job.name)
-        );
+        let is_amds = |ours: &Vec<u8>| is_same_code(job, ours, &amds);
+        let is_right = match (client, index) {
+            // CuPy only hashes its first program's code, for the keys of its own cache.
+            (Client::CuPy, 0) => is_amds(&sandbox.ours(&[]).compile(job).ok().code),
+            _ => run.loaded.iter().any(is_amds),
+        };
+        assert!(is_right, "{client:?}'s program {index} differs from AMD's: {}", text(&job.name));
     }
+}
+
+fn first_run(client: Client, sandbox: &Sandbox, programs: RangeInclusive<usize>) -> Run {
+    let run = client.run(sandbox, &[]);
+    assert!(programs.contains(&run.jobs.len()), "{} programs:\n{}", run.jobs.len(), run.log);
+    assert_amds_code(client, &run);
     run
+}
+
+/// With no `/usr/include`, the client fails on AMD's library. On ours it gets the code that AMD's
+/// gives where the headers are installed.
+fn runs_without_system_headers(client: Client) {
+    let (sandbox, slim) = (Sandbox::new(), without_system_headers());
+    let on_amds = client.command(&sandbox, &slim).output().unwrap();
+    let errors = text(&on_amds.stderr);
+    assert!(!on_amds.status.success() && errors.contains("file not found"), "{errors}");
+    let run = client.run_inside(&sandbox, &slim, &[]);
+    assert!(run.jobs.len() >= 15, "{}", run.log);
+    assert_amds_code(client, &run);
 }
 
 #[test]
@@ -108,4 +123,14 @@ fn miopen_gets_amds_code() {
 fn futhark_gets_amds_code() {
     let run = first_run(Client::Futhark, &Sandbox::new(), 1..=1);
     assert!(functions(&run.loaded[0]).keys().filter(|name| name.ends_with(".kd")).count() >= 30);
+}
+
+#[test]
+fn cupy_runs_without_system_headers() {
+    runs_without_system_headers(Client::CuPy);
+}
+
+#[test]
+fn miopen_runs_without_system_headers() {
+    runs_without_system_headers(Client::MiOpen);
 }

@@ -74,9 +74,19 @@ impl Client {
 
     /// Runs it under `hiprtc run`, which must succeed.
     pub fn run(self, sandbox: &Sandbox, variables: &[(&str, &str)]) -> Run {
+        self.run_inside(sandbox, &[], variables)
+    }
+
+    /// The same, with `hiprtc run` itself behind a launcher such as [`without_system_headers`].
+    pub fn run_inside(
+        self,
+        sandbox: &Sandbox,
+        outer: &[OsString],
+        variables: &[(&str, &str)],
+    ) -> Run {
         let folder = || tempfile::tempdir_in(sandbox.path("work")).unwrap();
         let (recordings, modules) = (folder(), folder());
-        let mut command = self.recording(sandbox, recordings.path());
+        let mut command = self.recording(sandbox, outer, recordings.path());
         command.env("LOADED_MODULES", modules.path()).env("HIPRTC_LOG", "1");
         let log = text(&succeed(command.envs(variables.iter().copied())).stderr);
         let loaded = files(modules.path()).into_iter().map(|file| fs::read(file).unwrap());
@@ -87,16 +97,22 @@ impl Client {
     pub fn jobs(self) -> Vec<Job> {
         recorded_jobs(&made_once(BUILT.join(format!("{self:?}-recordings")), |folder| {
             let sandbox = Sandbox::new();
-            succeed(&mut self.recording(&sandbox, folder));
+            succeed(&mut self.recording(&sandbox, &[], folder));
         }))
     }
 
-    fn recording(self, sandbox: &Sandbox, folder: &Path) -> Command {
+    fn recording(self, sandbox: &Sandbox, outer: &[OsString], folder: &Path) -> Command {
         let launcher = [OURS.join("hiprtc").into(), "run".into(), "--".into()];
-        let mut command = self.command(sandbox, &launcher);
+        let mut command = self.command(sandbox, &[outer, &launcher].concat());
         command.env("HIPRTC_RECORD_DIR", folder);
         command
     }
+}
+
+/// A launcher under which `/usr/include` is empty, as in a slim container.
+pub fn without_system_headers() -> Vec<OsString> {
+    let options = "--die-with-parent --dev-bind / / --tmpfs /usr/include".split(' ');
+    [APPLICATIONS.join("usr/bin/bwrap").into()].into_iter().chain(options.map(Into::into)).collect()
 }
 
 static APPLICATIONS: LazyLock<PathBuf> = LazyLock::new(|| {
