@@ -27,7 +27,8 @@ test: all
 # Only ROCm 7.2 runs whole clients and the bundler, and only 6.3 runs beside the machine's Python.
 test-clients: all
 	scripts/unpack-clients
-	ROCM=6.3 $(CARGO) test --release --locked --test clients -- --skip rocfft --skip bundler --skip first_runs::
+	ROCM=6.3 $(CARGO) test --release --locked --test clients -- \
+	  $(addprefix --skip=,rocfft bundler first_runs:: split::)
 	ROCM=7.2 $(CARGO) test --release --locked --test clients -- --skip hip_python
 
 soak: all

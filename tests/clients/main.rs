@@ -1,6 +1,7 @@
 //! Real clients, unmodified, on both libraries. Each test shows that ours was the one in use.
 
 mod first_runs;
+mod split;
 #[path = "../support/mod.rs"]
 mod support;
 
