@@ -202,6 +202,15 @@ fn a_program_that_cannot_be_split_gets_a_whole_compiles_result_and_the_reason_is
 }
 
 #[test]
+fn with_no_worker_a_program_compiles_whole() {
+    let sandbox = Sandbox::new();
+    let mut ours = sandbox.ours(&[LOG, ("HIPRTC_WORKER", "/nonexistent")]);
+    let (asked, line) = logged(&mut ours, &in_groups(&four_kernels(), 2));
+    assert!(line.contains("compiled whole, as a split needs workers"), "{line}");
+    asked.ok().by(hiprtc::ServedBy::InProcess).assert_same(&ours.compile(&four_kernels()));
+}
+
+#[test]
 fn small_programs_keep_their_bytes() {
     let sandbox = Sandbox::new();
     let mut ours = sandbox.ours(&[LOG]);

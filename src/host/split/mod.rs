@@ -10,8 +10,9 @@ use crate::formats::bitcode::{Global, Module};
 use crate::formats::code_object::CodeObject;
 use crate::formats::relocatable;
 use crate::model::split::{Split, changes_arithmetic};
-use crate::model::{Outcome, Product, Request, Task};
+use crate::model::{Outcome, Product, Request, ServedBy, Task};
 use jobs::{Jobs, Stop};
+use obstacles::Obstacle;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -54,6 +55,9 @@ pub fn compile(request: &Arc<Request>, run: Run) -> Outcome {
 fn in_parts(jobs: Jobs, most_groups: usize) -> Result<Outcome, Stop> {
     obstacles::in_request(jobs.request, jobs.compile)?;
     let mut outcome = jobs.compile(Product::UnoptimisedBitcode);
+    if outcome.served_by == ServedBy::InProcess {
+        return Err(Obstacle::NoWorker.into());
+    }
     if outcome.failure.is_some() {
         return Err(Stop::Failed(outcome.into()));
     }

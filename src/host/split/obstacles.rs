@@ -12,6 +12,9 @@ use bstr::BString;
 pub enum Obstacle {
     #[error("only a code object can be split")]
     Product,
+    /// COMGR runs one job at a time in a process.
+    #[error("a split needs workers")]
+    NoWorker,
     #[error("it has side outputs")]
     SideOutputs,
     #[error("the option '{0}' needs the whole program")]
