@@ -18,7 +18,8 @@ const SAME_ID: &str = "-cuid=same";
 fn logging(command: &mut Command, compiles: usize) -> Vec<u8> {
     let output = succeed(command.env("HIPRTC_LOG", "1"));
     let log = text(&output.stderr);
-    assert_eq!(log.matches(" for gfx").count(), compiles, "{log}");
+    let is_compile = |line: &&str| line.starts_with("hiprtc: ") && line.contains(" for gfx");
+    assert_eq!(log.lines().filter(is_compile).count(), compiles, "{log}");
     assert!(!log.contains("in the host process"), "{log}");
     output.stdout
 }
