@@ -248,11 +248,14 @@ fn the_bytes_depend_on_the_number_of_groups_and_not_on_the_workers() {
     let alone =
         sandbox.ours(&[("HIPRTC_WORKERS", "1"), ("HIPRTC_MODE", "plain")]).compile(&job).ok();
 
-    let mut ours = sandbox.ours(&[("HIPRTC_WORKERS", "8")]);
-    ours.batch(2, &["", "*x = 1"].map(with));
-    let (busy, _) = ours.batch(3, &[with("*x = 2"), job, with("*x = 3")]);
-    assert!(busy[1].served_by < Some(hiprtc::ServedBy::Plain) && !busy[1].is_hit());
+    let mut ours = sandbox.ours(&[("HIPRTC_WORKERS", "8"), ("HIPRTC_CACHE", "0")]);
+    let (busy, _) = ours.batch(3, &[with("*x = 2"), job.clone(), with("*x = 3")]);
     busy[1].assert_same(&alone);
+    wait_until("a checkpoint serves the front end", || {
+        let later = ours.compile(&job);
+        later.assert_same(&alone);
+        later.served_by < Some(hiprtc::ServedBy::Plain)
+    });
 }
 
 #[test]
@@ -325,7 +328,10 @@ fn a_group_that_crashes_fails_the_compile_with_its_message() {
 
 /// Its front end is quick, and each group would take minutes.
 fn endless() -> Job {
-    in_groups(&program("", &["*x = bulk<20>(*x)"; 4]), 4)
+    let doubling = "
+        template <int N> __device__ __forceinline__ float all(float x) { return all<N - 1>(all<N - 1>(x)); }
+        template <> __device__ __forceinline__ float all<0>(float x) { return x * x + 0.5f; }";
+    in_groups(&program(doubling, &["*x = all<19>(*x)"; 4]), 4)
 }
 
 #[test]
