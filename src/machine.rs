@@ -28,7 +28,8 @@ pub fn out_of_memory_kills() -> u64 {
     number(Path::new("/proc/vmstat"), "oom_kill ").unwrap_or(0)
 }
 
-fn number(file: &Path, name: &str) -> Option<u64> {
+/// The number that follows `name` in one of the kernel's files.
+pub fn number(file: &Path, name: &str) -> Option<u64> {
     fs::read_to_string(file).ok()?.split_once(name)?.1.split_whitespace().next()?.parse().ok()
 }
 

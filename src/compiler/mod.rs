@@ -84,6 +84,9 @@ impl Compiler {
             files::with(|current| *current = Files { stage: Some(stage.clone()), ..files });
             // The process ends with its compile, so clang need free nothing.
             unit.extra.extend(["-no-clear-ast-before-backend", "-disable-free"].map(BString::from));
+            if std::env::var_os("AMD_COMGR_X").is_some() {
+                unit.extra.push("-MT".into());
+            }
         }
         let Compile { target, product, options, .. } = unit.compile;
         let action = if *product == Product::Bitcode {

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 
 pub const ALIGNMENT: usize = 16;
 const CAPACITY: usize = 1 << 30;
-pub const HUGE_PAGE: usize = 2 << 20;
+const HUGE_PAGE: usize = 2 << 20;
 /// All blocks that start in one run of this size have one size class.
 const RUN: usize = 8 << 10;
 const LARGEST_BLOCK: usize = 1 << 20;
@@ -81,17 +81,21 @@ pub fn start() {
     HEAP.with(|heap| (heap.floor.set(base), heap.top.set(base), heap.end.set(base + CAPACITY)));
 }
 
-/// Leaves all blocks so far where they are, as they are now shared with another process. It gives
-/// the addresses that come next.
-pub fn move_on() -> Range<usize> {
+/// Leaves all blocks so far where they are, as they are now shared with another process.
+pub fn move_on() {
     HEAP.with(|heap| {
         heap.top.set(heap.top.get().next_multiple_of(HUGE_PAGE));
         heap.floor.set(heap.top.get());
-        heap.classes
-            .iter()
-            .for_each(|class| (class.free.set(null_mut()), class.fresh.set((0, 0))).0);
-        heap.top.get()..heap.end.get()
-    })
+        for class in &heap.classes {
+            class.free.set(null_mut());
+            class.fresh.set((0, 0));
+        }
+    });
+}
+
+/// The addresses that have been used since then.
+pub fn own_range() -> Range<usize> {
+    HEAP.with(|heap| heap.floor.get()..heap.top.get())
 }
 
 #[inline]

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -212,6 +213,8 @@ int main(int argument_count, char** arguments) {
     } else if (!strcmp(verb, "setenv")) {
       const char *name = take(message), *value = take(message);
       put_number(message, *value ? setenv(name, value, 1) : unsetenv(name));
+    } else if (!strcmp(verb, "subreaper")) {
+      put_number(message, prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0));
     } else if (!strcmp(verb, "chdir")) {
       put_number(message, chdir(take(message)));
     } else {

@@ -3,17 +3,21 @@
 mod abi;
 mod bad_input;
 mod cache;
+mod checkpoints;
 mod command_line;
+mod differential;
 mod equality;
 mod finding_rocm;
 mod fleet;
 mod host;
+mod layers;
 mod linking;
 mod logs;
 mod missing_headers;
 mod names;
 mod parsers;
 mod pool;
+mod precompiled;
 mod programs;
 mod reports;
 mod shared_caches;
@@ -21,4 +25,5 @@ mod split;
 mod staleness;
 #[path = "../support/mod.rs"]
 mod support;
+mod surroundings;
 mod switching;

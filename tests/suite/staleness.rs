@@ -66,6 +66,28 @@ fn a_header_that_keeps_its_size_and_time_is_seen_to_change() {
 }
 
 #[test]
+fn a_header_that_is_written_through_a_mapping_is_seen_to_change() {
+    let mut case = Case::new();
+    let job = showing("#include <v.h>").with(&["-I."]);
+    let mapping = Mapping::of(&case.sandbox.write("v.h", define(1)));
+    mapping.set(14, b'2');
+    std::thread::sleep(Duration::from_millis(3100));
+    case.sees(&job, 2);
+    mapping.set(14, b'3');
+    case.sees(&job, 3);
+}
+
+#[test]
+fn a_header_under_proc_self_is_the_users_like_any_other() {
+    let mut case = Case::new();
+    for value in [1, 2] {
+        case.sandbox.write("v.h", define(value));
+        case.sees(&showing("#include <v.h>").with(&["-I/proc/self/cwd"]), value);
+    }
+    assert!(case.ours.errors().contains("the file is /proc/self/cwd/v.h"));
+}
+
+#[test]
 fn a_header_that_changes_during_the_compile_is_not_trusted() {
     let mut case = Case::new();
     let spin = "constexpr long spin() { long x = 0; while (x < 30000) x++; return x; }\n";

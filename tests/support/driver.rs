@@ -244,6 +244,11 @@ impl Driver {
         assert_eq!(self.ask(&["setenv", name, value]), 0.0);
     }
 
+    /// As a container's first process does.
+    pub fn inherit_orphans(&mut self) {
+        assert_eq!(self.ask(&["subreaper"]), 0.0);
+    }
+
     pub fn change_folder(&mut self, folder: &Path) {
         assert_eq!(self.ask(&["chdir", folder.to_str().unwrap()]), 0.0);
     }

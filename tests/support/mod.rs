@@ -186,6 +186,31 @@ pub fn corpus() -> Vec<(String, String)> {
     kernels
 }
 
+/// A file in a shared mapping. Only the first write through one changes the file's times.
+pub struct Mapping(*mut u8, usize);
+
+impl Mapping {
+    pub fn of(path: &Path) -> Self {
+        use rustix::mm::{MapFlags, ProtFlags, mmap};
+        let file = fs::File::options().read(true).write(true).open(path).unwrap();
+        let (size, access) =
+            (file.metadata().unwrap().len() as usize, ProtFlags::READ | ProtFlags::WRITE);
+        // SAFETY: a new mapping touches nothing else.
+        Self(
+            unsafe { mmap(std::ptr::null_mut(), size, access, MapFlags::SHARED, file, 0) }
+                .unwrap()
+                .cast(),
+            size,
+        )
+    }
+
+    pub fn set(&self, offset: usize, byte: u8) {
+        assert!(offset < self.1);
+        // SAFETY: the offset lies in the mapping, which is never removed.
+        unsafe { self.0.add(offset).write_volatile(byte) };
+    }
+}
+
 /// A program that keeps the compiler busy for about this many tenths of a second.
 pub fn slow(tenths: usize) -> Job {
     let spin = "constexpr long spin() { long x = 0; while (x < 30000) x++; return x; }\n";

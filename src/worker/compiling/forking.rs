@@ -41,7 +41,7 @@ pub fn exit() -> ! {
 
 /// Forks whenever the supervisor asks. It returns only in a fork, with that one's channel and
 /// order, and the files that came with the order.
-pub fn serve(control: Channel, working_set: Option<WorkingSet>) -> (Channel, Order, Vec<OwnedFd>) {
+pub fn serve(control: Channel, working_set: Option<&WorkingSet>) -> (Channel, Order, Vec<OwnedFd>) {
     loop {
         let Ok((ForkNow { is_spare }, passed)) = control.receive_with(FOREVER) else { exit() };
         let Ok([channel, printed]) = <[OwnedFd; 2]>::try_from(passed) else { continue };
@@ -52,9 +52,9 @@ pub fn serve(control: Channel, working_set: Option<WorkingSet>) -> (Channel, Ord
             Ok(Side::Child) => {
                 let _ =
                     (rustix::stdio::dup2_stdout(&printed), rustix::stdio::dup2_stderr(&printed));
-                let fresh_heap = heap::move_on();
+                heap::move_on();
                 if let Some(working_set) = working_set.filter(|_| is_spare) {
-                    working_set.map(fresh_heap, || channel.has_news(Default::default()));
+                    working_set.map(|| channel.has_news(Default::default()));
                 }
                 let Ok((order, files)) = channel.receive_with(FOREVER) else { exit() };
                 return (channel, order, files);

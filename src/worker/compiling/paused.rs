@@ -28,7 +28,7 @@ struct Session {
     channel: Channel,
     plan: Plan,
     served_by: ServedBy,
-    working_set: Option<WorkingSet>,
+    working_set: Option<&'static WorkingSet>,
     main_file: MainFile,
     next_slot: usize,
     /// The macros that are defined, and the text that clang has been given.
@@ -89,7 +89,7 @@ pub fn begin(compiler: &Compiler, channel: Channel, plan: Plan) -> ! {
     let session = SESSION.take().expect("it was set above");
     let report = run.map_or_else(|error| done(Err(error)), |run| session.conclude(compiler, run));
     let _ = session.channel.send(&report, FOREVER);
-    session.working_set.map(WorkingSet::record);
+    let _ = session.working_set.map(WorkingSet::note);
     forking::exit()
 }
 
@@ -223,6 +223,8 @@ impl Session {
         match forking::fork() {
             Err(_) => return,
             Ok(Side::Parent { child }) => {
+                // From here on, its pages are not those of its checkpoint's other forks.
+                self.working_set = None;
                 heap::move_on();
                 let new = NewCheckpoint {
                     process: child,
@@ -251,7 +253,7 @@ impl Session {
         // The request's channel must close with its compile, so /dev/null takes its place.
         let _ = rustix::io::dup2(rustix::stdio::stdin(), &mut self.channel.0);
         let _ = std::env::set_current_dir("/");
-        self.working_set = WorkingSet::new();
+        self.working_set = WorkingSet::new().ok();
         let order;
         (self.channel, order, _) = forking::serve(control, self.working_set);
         let plan = match order {

@@ -1,0 +1,450 @@
+//! Checkpoints: that they serve, that they change nothing, and that they come and go.
+
+use crate::support::*;
+use hiprtc::ServedBy::{self, *};
+use std::fs;
+
+const KERNEL: &str = "__global__ void k(int* x) { *x = UNIQUE + __LINE__; }\n";
+
+/// Our library with checkpoints and no precompiled header, beside a plain one.
+pub struct Case {
+    pub ours: Driver,
+    plain: Driver,
+    pub sandbox: Sandbox,
+}
+
+impl Case {
+    pub fn new() -> Self {
+        let sandbox = Sandbox::new();
+        let ours = sandbox.ours(&[("HIPRTC_LOG", "1"), ("HIPRTC_CACHE_DIR", "/proc/absent")]);
+        Self { ours, plain: sandbox.plain(), sandbox }
+    }
+
+    /// The second variant leaves a checkpoint where it parts from the first.
+    pub fn warm(&mut self, job: &Job) {
+        (0..2).for_each(|_| drop(self.ours.compile(&job.unique())));
+    }
+
+    /// Checks a new variant of `job` against a plain compile.
+    #[track_caller]
+    pub fn compare(&mut self, job: &Job) -> Compiled {
+        let job = job.unique();
+        self.plain.begin(&job);
+        let (compiled, plain) = (self.ours.compile(&job), self.plain.finish(&job));
+        let is_same =
+            (compiled.status, &compiled.log, &compiled.code, &compiled.bitcode, &compiled.names)
+                == (plain.status, &plain.log, &plain.code, &plain.bitcode, &plain.names);
+        let (source, line) = (text(&job.source), self.last_line());
+        assert!(
+            is_same,
+            "{source}\n{:?}\n{line}\n{}\nagainst\n{}",
+            job.options, compiled.log, plain.log
+        );
+        compiled
+    }
+
+    #[track_caller]
+    fn check(&mut self, job: &Job, path: ServedBy) -> Compiled {
+        let compiled = self.compare(job);
+        assert_eq!(compiled.served_by, Some(path), "{}\n{}", text(&job.source), self.last_line());
+        compiled
+    }
+
+    #[track_caller]
+    fn says(&mut self, words: &str) {
+        assert!(self.last_line().contains(words), "no {words:?} in {}", self.last_line());
+    }
+
+    fn last_line(&mut self) -> String {
+        self.ours.errors().lines().next_back().unwrap_or_default().into()
+    }
+}
+
+/// A program whose opening is `opening` and an include, which makes it worth a checkpoint.
+fn opening_with(opening: &str, rest: &str) -> Job {
+    Job::new(format!("{opening}\n#include \"end.h\"\n// UNIQUE\n{rest}\n{KERNEL}"))
+        .header("end.h", "")
+}
+
+/// What a program has put into its variable `stored`.
+fn stored(compiled: &Compiled) -> Vec<u32> {
+    use object::{Object, ObjectSection, ObjectSymbol};
+    let elf = object::File::parse(&*compiled.code).unwrap();
+    let symbol = elf.symbol_by_name("stored").unwrap();
+    let section = elf.section_by_index(symbol.section_index().unwrap()).unwrap();
+    let bytes = section.data_range(symbol.address(), symbol.size()).unwrap().unwrap();
+    bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect()
+}
+
+#[test]
+fn state_that_a_precompiled_header_loses_is_kept() {
+    let mut case = Case::new();
+    let mut after = |opening, rest, options: &[&str]| {
+        case.warm(&opening_with(opening, "").with(options));
+        case.check(&opening_with(opening, rest).with(options), Preamble)
+    };
+    let lambdas = after(
+        "constexpr auto twice = [](int x) { return 2 * x; };",
+        "constexpr auto thrice = [](int x) { return 3 * x; };
+        extern \"C\" __global__ void both(int* x) { x[0] = twice(x[0]), x[1] = thrice(x[1]); }
+        __device__ int stored[] = {twice(5), thrice(5)};",
+        &["-std=c++17"],
+    );
+    assert_eq!(stored(&lambdas.ok()), [10, 15]);
+
+    let sum = "__global__ void u(float* x) { x[0] = x[1] * x[2] + x[3] * x[4]; }
+        __device__ int stored = sizeof(1.f * 2.f);";
+    assert_eq!(stored(&after("#pragma clang fp eval_method(double)", sum, &[]).ok()).len(), 1);
+
+    let inside =
+        after("#define NS alpha\nnamespace NS {\n#undef NS", "__global__ void u() {} }", &[]);
+    assert!(text(&inside.log).is_empty() || inside.status != SUCCESS);
+    assert!(text(&inside.ok().code).contains("_ZN5alpha1uEv"));
+
+    let helpers = "struct S { int on_host(); };\ninline __host__ __device__ int both(S s) { return s.on_host(); }";
+    after(helpers, "__global__ void u() { if (0) both(S()); }", &[])
+        .fails(COMPILATION, "reference to __host__ function");
+    after("#define OLD 1\n#pragma clang deprecated(OLD)", "int a = OLD;", &["-Werror"])
+        .fails(COMPILATION, "deprecated");
+}
+
+#[test]
+fn a_macro_that_an_opening_names_by_pasting_counts() {
+    let mut case = Case::new();
+    let opening = "#define HAS(x) defined(HAVE_##x)\n#if HAS(FOO)\n#define VALUE 1\n#else\n#define VALUE 2\n#endif";
+    let job = opening_with(opening, "__device__ int stored = VALUE;").with(&["-w"]);
+    case.warm(&job);
+    assert_eq!(stored(&case.check(&job.clone().with(&["-DOTHER_THING"]), Preamble)), [2]);
+    assert_eq!(stored(&case.check(&job.clone().with(&["-DHAVE_FOO"]), PrecompiledHeader)), [1]);
+    case.says("may name the macro HAVE_FOO");
+    assert_eq!(stored(&case.check(&job.clone().with(&["-DHAVE_FOO"]), Preamble)), [1]);
+    assert_eq!(stored(&case.check(&job, Preamble)), [2]);
+}
+
+#[test]
+fn code_is_shared_under_one_name_and_directives_under_any() {
+    let mut case = Case::new();
+    let job =
+        opening_with("constexpr int N = sizeof(__FILE_NAME__);", "__device__ int stored = N;");
+    case.warm(&job);
+    assert_eq!(stored(&case.check(&job, Preamble)), [8]);
+    assert_eq!(stored(&case.check(&job.named("dir/a.cu"), PrecompiledHeader)), [5]);
+
+    let rest = "template <class T> __device__ const char* of(T) { return __PRETTY_FUNCTION__; }
+        __global__ void names(const char** x) { x[0] = of([] {}), x[1] = __builtin_FILE(); }
+        __device__ char file[] = HERE __FILE_NAME__ __BASE_FILE__;
+        __device__ int level = __INCLUDE_LEVEL__, quotient = 1 / ZERO;";
+    let job = opening_with(
+        "#define HERE __FILE__\n#define ZERO 0\n#include <loud.h>",
+        &rest.replace(", quotient = 1 / ZERO", ""),
+    );
+    let job = job.header("loud.h", "#warning loud");
+    case.warm(&job);
+    for name in ["a.cu", "./a/../c", "x\"y\\z??/d", "größe=1/e", "k<float, 2>::run"] {
+        case.check(&job.clone().named(name), Preamble)
+            .fails(SUCCESS, &format!("In file included from {name}:3:"));
+    }
+}
+
+#[test]
+fn bitcode_from_a_checkpoint_has_its_own_id_and_links() {
+    let mut case = Case::new();
+    let job = Job::new("static __device__ int own; __global__ void k_UNIQUE(int* x) { if (*x) __builtin_abort(); own++; }")
+        .expression("own")
+        .with(&["-fgpu-rdc"]);
+    case.warm(&job);
+    let [a, b] = [(); 2].map(|()| case.check(&job, PrecompiledHeader).ok());
+    assert_ne!(a.names, b.names);
+    case.ours.link(&LinkJob::new(&[("a", &a.bitcode), ("b", &b.bitcode)])).ok();
+}
+
+#[test]
+fn openings_of_all_shapes_are_reused_and_change_nothing() {
+    let cases = [
+        (
+            "#pragma clang force_cuda_host_device begin\nint both(int x) { return x; }",
+            "int too(int x) { return both(x); }\n#pragma clang force_cuda_host_device end\n__global__ void u(int* x) { *x = too(1); }",
+        ),
+        (
+            "namespace outer { inline namespace v1 {\nextern \"C\" {\n__device__ int shared;",
+            "} __global__ void inner() { shared++; } } }",
+        ),
+        (
+            "#ifndef ABSENT\n#if 0\n#else\nconstexpr int chosen = 1;",
+            "#endif\n#else\n#error no\n#endif\n__device__ int c = chosen;",
+        ),
+        (
+            "__device__ int a = __LINE__ + __COUNTER__;\r\n/* \u{e9}\r\n*/\\\r\n",
+            "__device__ int c = __COUNTER__, d = __LINE__;",
+        ),
+        (
+            "__device__ int early(int x) { if (x) return 1; }",
+            "__device__ int late(int x) { if (x) return 2; }",
+        ),
+        (
+            "template <class T> __device__ void t(T x) { x == 1; }\n#define OLD 1",
+            "#define OLD 2\n__global__ void u() { t(1); }",
+        ),
+        ("#include \"once.h\"", "#include \"once.h\"\n__device__ Once once;"),
+        (
+            "#pragma clang diagnostic ignored \"-Wreturn-type\"",
+            "__device__ int quiet(int x) { if (x) return 2; }",
+        ),
+        (
+            "#define X 1\n#pragma push_macro(\"X\")\n#undef X",
+            "#pragma pop_macro(\"X\")\n__device__ int x = X;",
+        ),
+        (
+            "#pragma GCC visibility push(default)",
+            "__device__ __attribute__((noinline, used)) void seen() {}",
+        ),
+        ("#pragma clang optimize off", "__global__ void slow(int* x) { *x = *x + 1 + 1; }"),
+        ("#pragma GCC poison venom", "int venom;"),
+        ("int broken = ;", "int also = ;"),
+        (
+            "static __device__ int kept; void* on_host() { return &kept; }",
+            "__global__ void u() { kept++; }",
+        ),
+        (
+            "__device__ const char* at(const char* file = __builtin_FILE()) { return file; }",
+            "__global__ void u(const char** x) { *x = at(); }",
+        ),
+    ];
+    let mut case = Case::new();
+    for (opening, rest) in cases {
+        let job = |rest| {
+            opening_with(opening, rest).header("once.h", "#pragma once\nstruct Once { int x; };")
+        };
+        case.warm(
+            &job(if opening.contains("#if") { rest } else { "" }).with(&["-DUNMENTIONED=UNIQUE"]),
+        );
+        case.check(&job(rest).with(&["-DUNMENTIONED=UNIQUE"]), Preamble);
+    }
+}
+
+#[test]
+fn an_opening_that_would_act_otherwise_outside_the_main_file_stays_in_it() {
+    let cases = [
+        ("__device__ char when[] = __DATE__;", "", "asks for the time"),
+        (
+            "#define P(a, b) a##b\n__device__ int level = P(__INCLUDE_, LEVEL__);",
+            "",
+            "include level",
+        ),
+        ("#include <base.h>", "", "base file"),
+        (
+            "#if __has_include(__FILE__)\n#define SELF\n#endif",
+            "#ifdef SELF\n#warning found\n#endif",
+            "program's name",
+        ),
+        ("#if 0", "#else\n__device__ int taken;\n#endif", "not taken"),
+        ("#define SAME(x) x\n#define OPEN SAME(\nOPEN int a;", ")", "macro arguments"),
+        (
+            "#include <pack.h>",
+            "struct P { char c; int i; }; __device__ P p[2] = {{1, 2}};",
+            "pragma-pack",
+        ),
+        ("#include <strict.h>\nstatic const int unused = 1;", "", "diagnostic"),
+        ("static const int unused = 1;", "#include <strict.h>", "diagnostic"),
+        ("#include <restrict.h>\nint a = LIMITED;", "", "restrict_expansion"),
+        ("#include <system.h>\nSYSTEM;\nint narrow{1.5};", "", "system_header"),
+    ];
+    let mut case = Case::new();
+    for (number, (opening, rest, reason)) in cases.into_iter().enumerate() {
+        let job = opening_with(&format!("// {number}\n{opening}"), rest)
+            .header("base.h", "__device__ char base[] = __BASE_FILE__;")
+            .header("pack.h", "#pragma pack(1)")
+            .header("strict.h", "#pragma clang diagnostic error \"-Wunused-const-variable\"")
+            .header("restrict.h", "#define LIMITED 1\n#pragma clang restrict_expansion(LIMITED)")
+            .header("system.h", "#define SYSTEM _Pragma(\"GCC system_header\")");
+        case.ours.compile(&job.unique());
+        case.compare(&job);
+        case.compare(&job);
+        case.says(reason);
+    }
+}
+
+#[test]
+fn errors_warnings_and_debug_information_come_from_the_root() {
+    let mut case = Case::new();
+    let job = Job::new(format!("static const int unused = 1;\n#pragma once\n{KERNEL}"));
+    for options in [&[][..], &["-O0"], &["-g"], &["-Wall"], &["-g", "-Wall", "-Werror"]] {
+        let job = job.clone().with(options);
+        case.check(&job, Plain);
+        let log = case.check(&job, PrecompiledHeader).log;
+        assert!(
+            log.contains("in main file") && log.contains("unused") == options.contains(&"-Wall"),
+            "{log}"
+        );
+    }
+    case.check(&Job::new("namespace open { // UNIQUE"), PrecompiledHeader)
+        .fails(COMPILATION, "mine.cu:1:");
+    case.check(&Job::new("#if __has_include(\"mine.cu\") && !defined A\n#define A\n#include __FILE__\n#else\n#warning UNIQUE\n#endif"), PrecompiledHeader)
+        .fails(SUCCESS, "warning");
+}
+
+#[test]
+fn new_macros_share_a_root_unless_the_header_or_clang_has_them() {
+    let mut case = Case::new();
+    let job = Job::new(format!("__global__ void p(ptrdiff_t*) {{}} {KERNEL}"));
+    case.check(&job, Plain);
+    let tuned = Job::new("__device__ int stored = TILE_WIDTH + SCALE(2);");
+    let tuned = tuned.with(&[
+        "-DTILE_WIDTH=7",
+        "-D",
+        "SCALE(v)=v*3 // ok",
+        "-D NEW=UNIQUE",
+        "-DTILE_WIDTH=7",
+    ]);
+    assert_eq!(stored(&case.check(&tuned, PrecompiledHeader)), [13]);
+    case.check(&Job::new("int a = 1 / ZERO; // UNIQUE").with(&["-DZERO=0"]), PrecompiledHeader)
+        .fails(SUCCESS, "zero");
+
+    let with = |option: &str| job.clone().with(&option.split(' ').collect::<Vec<_>>());
+    assert!(
+        text(&case.check(&with("-D__HIPRTC_PTRDIFF_T_IS_LONG_LONG__=1"), Plain).code)
+            .contains("_Z1pPx")
+    );
+    assert_ne!(case.check(&with("-DthreadIdx=1"), Plain).status, SUCCESS);
+    case.check(&with("-DTWICE=1 -DTWICE=2"), Plain).fails(SUCCESS, "redefined");
+    case.check(&with("-DFAULTY(a,a)=1"), Plain).fails(COMPILATION, "duplicate");
+    case.says("a -D option is faulty");
+    case.check(&with("-std=gnu++17 -Dunix=2"), Plain).fails(SUCCESS, "redefined");
+    case.check(&job, PrecompiledHeader).ok();
+}
+
+#[test]
+fn a_checkpoint_is_used_only_with_the_very_same_files() {
+    let mut case = Case::new();
+    let sandbox = Sandbox::new();
+    let (first, second) = (sandbox.path("work/first"), sandbox.path("work/second"));
+    let job = |memory: u32| {
+        let opening = "#include <disk.h>\n#include <memory.h>\n#if __has_include(<late.h>)\n#endif";
+        opening_with(opening, "#include <late.h>\n__device__ int stored[] = {DISK, MEMORY, LATE};")
+            .header("memory.h", format!("#define MEMORY {memory}"))
+            .with(&[format!("-I{}", first.display()), format!("-I{}", second.display())])
+    };
+    fs::create_dir(&first).unwrap();
+    sandbox.write("second/late.h", "#define LATE 1");
+    let header = sandbox.write("second/disk.h", "#define DISK 1");
+    case.warm(&job(1));
+    let mut sees = |memory, expected: [u32; 3]| {
+        assert_eq!(stored(&case.check(&job(memory), PrecompiledHeader)), expected);
+        case.says("has changed");
+        case.check(&job(memory).header("unrelated.h", "UNIQUE"), Preamble);
+    };
+    sees(2, [1, 2, 1]);
+    sandbox.write("second/late.h", "#define LATE 1000");
+    sees(2, [1, 2, 1000]);
+    let mapping = Mapping::of(&header);
+    mapping.set(13, b'2');
+    sees(2, [2, 2, 1000]);
+    mapping.set(13, b'3');
+    sees(2, [3, 2, 1000]);
+    fs::rename(sandbox.write("copy.h", "#define DISK 3"), &header).unwrap();
+    sees(2, [3, 2, 1000]);
+    sandbox.write("first/disk.h", "#define DISK 4");
+    sees(2, [4, 2, 1000]);
+}
+
+#[test]
+fn a_forced_include_is_parsed_once_and_sees_its_macros() {
+    let mut case = Case::new();
+    let job = |value| {
+        Job::new(format!("__device__ int stored = forced; {KERNEL}"))
+            .header("forced.h", "constexpr int forced = VALUE;")
+            .with(&["-include", "forced.h", &format!("-DVALUE={value}")])
+    };
+    case.check(&job(1), Plain);
+    for value in [1, 2, 2, 1] {
+        assert_eq!(stored(&case.check(&job(value), PrecompiledHeader)), [value]);
+    }
+}
+
+#[test]
+fn the_time_is_that_of_the_compile_and_not_of_its_checkpoint() {
+    let mut case = Case::new();
+    let job = Job::new("__device__ char now[] = __TIMESTAMP__ __TIME__;");
+    let first = case.ours.compile(&job).ok().by(Plain).code;
+    std::thread::sleep(std::time::Duration::from_millis(1100));
+    let second = case.ours.compile(&job).ok().by(PrecompiledHeader).code;
+    let differences = first.iter().zip(&second).filter(|(old, new)| old != new).count();
+    assert!(differences >= 2 && !text(&second).contains("1970"));
+}
+
+#[test]
+fn threads_share_one_root() {
+    let mut case = Case::new();
+    case.ours.set_variable("HIPRTC_WORKERS", "4");
+    let (results, _) = case.ours.batch(4, &[(); 8].map(|()| Job::fresh()));
+    assert_eq!(
+        results.into_iter().map(Compiled::ok).filter(|done| done.served_by == Some(Plain)).count(),
+        1
+    );
+}
+
+#[test]
+fn losing_checkpoints_or_the_zygote_costs_only_time() {
+    let mut case = Case::new();
+    let job = opening_with("int a;", "");
+    for roles in
+        [&[Role::Fork][..], &[Role::Zygote], &[Role::Zygote, Role::Fork], &[Role::Supervisor]]
+    {
+        case.warm(&job);
+        case.check(&job, Preamble);
+        case.sandbox.settle();
+        let lost: Vec<_> = roles.iter().flat_map(|role| case.sandbox.processes(*role)).collect();
+        lost.iter().for_each(Process::kill);
+        wait_until("they are gone", || {
+            case.sandbox.workers().iter().all(|left| lost.iter().all(|gone| gone.id != left.id))
+        });
+        case.compare(&job).ok();
+    }
+}
+
+#[test]
+fn checkpoints_keep_to_their_budget_and_the_one_in_use_stays() {
+    let mut case = Case::new();
+    let favourite = opening_with("int a;", "");
+    case.warm(&favourite);
+    for number in 0..24 {
+        let large = format!("/* {number} {} */", " ".repeat(12 << 20));
+        case.ours
+            .compile(
+                &opening_with(&format!("#include <{number}.h>"), "")
+                    .header(&format!("{number}.h"), large)
+                    .unique(),
+            )
+            .ok();
+        case.ours.compile(&favourite.unique()).by(Preamble);
+    }
+    case.sandbox.settle();
+    let (forks, memory) =
+        (case.sandbox.processes(Role::Fork).len(), case.sandbox.memory_of_workers());
+    assert!((4..20).contains(&forks) && memory < 600_000_000, "{forks} forks hold {memory} bytes");
+}
+
+#[test]
+fn choosing_a_cut_takes_one_pass() {
+    let names: String = (0..200_000).map(|n| format!("a{n}{{{n}}}, ")).collect();
+    let long_line =
+        format!("constexpr int {names}z{{0}};\n{}\nint last;\n", "int b; ".repeat(1 << 20));
+    assert_eq!(hiprtc::internal::cuts::all(long_line.as_bytes(), usize::MAX).count(), 3);
+}
+
+#[test]
+fn verify_mode_returns_the_plain_result_and_reports_a_difference() {
+    let sandbox = Sandbox::new();
+    let mut ours = sandbox.ours(&[("HIPRTC_MODE", "verify"), ("HIPRTC_LOG", "1")]);
+    (0..2).for_each(|_| drop(ours.compile(&Job::fresh()).ok().by(Plain)));
+    assert!(
+        ours.errors().contains(&format!("{PrecompiledHeader} gives the same"))
+            && !ours.errors().contains("MISMATCH")
+    );
+    let clock = slow(5);
+    let clock = Job::new([b"__device__ char now[] = __TIME__;", &clock.source[..]].concat());
+    wait_until("a second ends between the two compiles", || {
+        ours.compile(&clock).ok();
+        ours.errors().contains("verify: mine.cu for gfx90a: MISMATCH in code")
+    });
+}
