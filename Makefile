@@ -12,7 +12,7 @@ FUZZ_SECONDS ?= 600
 all: $(BUILT)/hiprtc
 
 # A rule of its own, so that `sudo make install` needs no cargo after `make`.
-$(BUILT)/hiprtc: Cargo.toml Cargo.lock build.rs $(shell find src -name '*.rs')
+$(BUILT)/hiprtc: Cargo.toml Cargo.lock build.rs $(shell find src -type f)
 	cargo build --release --locked
 	@touch '$@'
 

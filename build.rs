@@ -44,7 +44,7 @@ fn hash_tree(path: &Path, hasher: &mut blake3::Hasher) -> io::Result<()> {
         let mut children = children.collect::<io::Result<Vec<_>>>()?;
         children.sort();
         children.iter().try_for_each(|child| hash_tree(child, hasher))?;
-    } else if path.extension().is_some_and(|extension| extension == "rs") {
+    } else {
         hasher.update(&fs::read(path)?);
     }
     Ok(())

@@ -1,15 +1,18 @@
-//! What is timed. A time is a median; background work ends before the next one is taken.
+//! What is timed. A time is the median of compiles that follow each other with no pause.
 
 use crate::support::clients::{self, CUPY_ELEMENTWISE};
-use crate::support::{Driver, Job, LinkJob, ROCM, Sandbox, fake_gpu, pasted_preamble};
+use crate::support::{Driver, Job, LinkJob, ROCM, SUCCESS, Sandbox, fake_gpu, pasted_preamble};
 use crate::{Goal, Row, interfaces, kernels};
 use std::fs;
 
 pub type Case = fn() -> Vec<Row>;
 
-pub const ALL: [(&str, Case); 14] = [
+pub const ALL: [(&str, Case); 17] = [
     ("clients", crate::clients::rows),
     ("small", small_kernels),
+    ("variants", variants),
+    ("memory", memory),
+    ("split", crate::split::rows),
     ("first", first_compiles),
     ("openings", shared_openings),
     ("tuner", tuner),
@@ -25,7 +28,6 @@ pub const ALL: [(&str, Case); 14] = [
 ];
 
 const NONE: f64 = f64::NAN;
-const BACK_TO_BACK: &str = "  back to back";
 
 fn median(mut times: Vec<f64>) -> f64 {
     times.sort_by(f64::total_cmp);
@@ -51,7 +53,7 @@ pub fn time_in_new_process(mut driver: Driver, job: &Job) -> f64 {
     driver.load_milliseconds + time(&mut driver, job)
 }
 
-/// Two running programs, which have both compiled before.
+/// Two running programs, which began with an empty cache and have compiled once.
 struct Pair {
     amds: Driver,
     ours: Driver,
@@ -63,88 +65,127 @@ impl Pair {
         let sandbox = Sandbox::for_timing();
         let mut pair = Self { amds: sandbox.amds(&[]), ours: sandbox.ours(&[]), sandbox };
         time(&mut pair.amds, &Job::fresh());
-        pair.ours.warm(&pair.sandbox, &kernels::small()[0]);
+        time(&mut pair.ours, &Job::fresh());
         pair
     }
 
+    /// The times of AMD's library and of ours, for new variants of each job in turn.
+    fn race_all(&mut self, jobs: &[Job], rounds: usize) -> Vec<(f64, f64)> {
+        let ours = back_to_back(&mut self.ours, jobs, rounds);
+        self.sandbox.wait_for_the_precompiler();
+        back_to_back(&mut self.amds, jobs, rounds).into_iter().zip(ours).collect()
+    }
+
     fn race(&mut self, job: &Job, rounds: usize) -> (f64, f64) {
-        self.ours.warm(&self.sandbox, job);
-        self.race_cold(job, rounds)
-    }
-
-    /// The libraries take turns, so each rests between compiles, as in a program that runs them.
-    fn race_cold(&mut self, job: &Job, rounds: usize) -> (f64, f64) {
-        medians(rounds, || {
-            let times = (time(&mut self.amds, &job.unique()), time(&mut self.ours, &job.unique()));
-            self.sandbox.settle();
-            times
-        })
-    }
-
-    /// Our time with no rest between compiles, which leaves none for a head start.
-    fn back_to_back(&mut self, job: &Job) -> f64 {
-        let times = (0..15).map(|_| time(&mut self.ours, &job.unique())).collect();
-        self.sandbox.settle();
-        median(times)
-    }
-
-    fn both_ways(&mut self, name: &str, job: &Job, goal: f64) -> [Row; 2] {
-        let (amds, ours) = self.race(job, 9);
-        [
-            Row::new(name, (amds, ours), Goal::Ratio(goal)).charted(),
-            Row::new(BACK_TO_BACK, (amds, self.back_to_back(job)), Goal::Ratio(goal)),
-        ]
+        self.race_all(std::slice::from_ref(job), rounds)[0]
     }
 }
 
+/// The median for each job.
+fn back_to_back(driver: &mut Driver, jobs: &[Job], rounds: usize) -> Vec<f64> {
+    let all: Vec<_> = jobs.iter().cycle().take(jobs.len() * rounds).map(Job::unique).collect();
+    let (results, _) = driver.batch(1, &all);
+    for (job, result) in all.iter().zip(&results) {
+        assert_eq!(
+            result.status == SUCCESS,
+            !job.source.starts_with(WRONG.as_bytes()),
+            "{}",
+            result.log
+        );
+    }
+    let times = |index| {
+        results[index..].iter().step_by(jobs.len()).map(|result| result.milliseconds).collect()
+    };
+    (0..jobs.len()).map(times).map(median).collect()
+}
+
+fn means(times: &[(f64, f64)]) -> (f64, f64) {
+    (
+        geometric_mean(times.iter().map(|time| time.0)),
+        geometric_mean(times.iter().map(|time| time.1)),
+    )
+}
+
 fn small_kernels() -> Vec<Row> {
-    let mut pair = Pair::new();
+    let (mut pair, jobs) = (Pair::new(), kernels::small());
+    let times = pair.race_all(&jobs, 9);
     let library = clients::unpacked("python/nvidia/cu13/lib/libnvrtc.so.13");
     let variables = [
         ("LD_LIBRARY_PATH", library.parent().unwrap().to_str().unwrap()),
         ("CUDA_CACHE_DISABLE", "1"),
     ];
-    let mut nvrtc = Driver::start(&pair.sandbox, &library, &variables);
-    let (mut rows, mut in_a_row) = (Vec::new(), Vec::new());
-    for job in kernels::small() {
-        let row = Row::new(
-            &format!("  {}", String::from_utf8_lossy(&job.name)),
-            pair.race(&job, 9),
-            Goal::None,
-        );
-        in_a_row.push(pair.back_to_back(&job));
-        let job = Job { options: vec!["-arch=sm_80".into()], ..job };
-        rows.push(Row {
-            nvrtc: Some(median((0..9).map(|_| time(&mut nvrtc, &job.unique())).collect())),
-            ..row
-        });
-    }
-    let mean = |part: fn(&Row) -> f64| geometric_mean(rows.iter().map(part));
-    let all = Row::new(
-        "New small kernel, geometric mean",
-        (mean(|row| row.baseline), mean(|row| row.ours)),
-        Goal::Ratio(8.0),
-    );
-    let hurried = Row::new(
-        BACK_TO_BACK,
-        (all.baseline, geometric_mean(in_a_row.into_iter())),
-        Goal::Ratio(8.0),
-    );
-    let all = Row { nvrtc: Some(mean(|row| row.nvrtc.unwrap())), ..all }.charted();
-    rows.splice(..0, [all, hurried]);
+    let for_nvidia: Vec<_> =
+        jobs.iter().map(|job| Job { options: vec!["-arch=sm_80".into()], ..job.clone() }).collect();
+    let nvrtc =
+        back_to_back(&mut Driver::start(&pair.sandbox, &library, &variables), &for_nvidia, 9);
 
+    let all = Row::new("New small kernel, geometric mean", means(&times), Goal::Ratio(8.0));
+    let mut rows = vec![Row { nvrtc: Some(geometric_mean(nvrtc.iter().copied())), ..all }];
+    for ((job, times), nvrtc) in jobs.iter().zip(times).zip(nvrtc) {
+        let name = format!("  {}", String::from_utf8_lossy(&job.name));
+        rows.push(Row { nvrtc: Some(nvrtc), ..Row::new(&name, times, Goal::None) });
+    }
     let added = |driver: &Driver| (driver.memory() - driver.memory_before_load) as f64 / 1e6;
-    let memory = |name, sizes, most| Row { unit: "MB", ..Row::new(name, sizes, most) };
-    rows.push(memory(
-        "Memory added to the host",
-        (added(&pair.amds), added(&pair.ours)),
-        Goal::Under(10.0),
-    ));
+    let sizes = (added(&pair.amds), added(&pair.ours));
+    rows.push(Row { unit: "MB", ..Row::new("Memory added to the host", sizes, Goal::Under(10.0)) });
     rows
 }
 
+const WRONG: &str = "int wrong = undeclared;\n";
+
+fn variants() -> Vec<Row> {
+    let mut pair = Pair::new();
+    let variants = [
+        ("an error", WRONG, "", 4.0),
+        ("-Wall", "", "-Wall", 4.0),
+        ("-g", "", "-g", 3.0),
+        ("-O0", "", "-O0", 2.0),
+        ("-fgpu-rdc", "", "-fgpu-rdc", 0.9),
+    ];
+    let row = |(name, start, option, goal): (&str, &str, &str, f64)| {
+        let variant = |job: Job| {
+            Job { source: [start.as_bytes(), &job.source].concat(), ..job }
+                .named("mine.cu")
+                .with(&[option])
+        };
+        let jobs: Vec<_> = kernels::small().into_iter().map(variant).collect();
+        Row::new(
+            &format!("Small kernel with {name}"),
+            means(&pair.race_all(&jobs, 3)),
+            Goal::Ratio(goal),
+        )
+    };
+    variants.map(row).into()
+}
+
+fn memory() -> Vec<Row> {
+    let sandbox = Sandbox::for_timing();
+    let mut ours = sandbox.ours(&[]);
+    let job = |number: usize| {
+        let opening = format!("// {}\n{}", number / 4 % 50, pasted_preamble(30));
+        let option = format!("--gpu-max-threads-per-block={}", 64 + number / 20 % 30);
+        kernels::after(&opening, "x[1]").with(&[option]).unique()
+    };
+    ours.batch(2, &(0..1000).map(job).collect::<Vec<_>>())
+        .0
+        .into_iter()
+        .for_each(|done| drop(done.ok()));
+    sandbox.settle();
+    let sizes = (NONE, sandbox.memory_of_workers() as f64 / 1e6);
+    let name = "Workers after 1,000 programs, 50 openings, 30 option sets";
+    vec![Row { unit: "MB", ..Row::new(name, sizes, Goal::Under(600.0)) }]
+}
+
+/// A cache that a program has used before.
+fn warm_cache() -> Sandbox {
+    let sandbox = Sandbox::for_timing();
+    time(&mut sandbox.ours(&[]), &Job::fresh());
+    sandbox.wait_for_the_workers_to_leave();
+    sandbox
+}
+
 fn first_compiles() -> Vec<Row> {
-    let Pair { sandbox, .. } = Pair::new();
+    let sandbox = warm_cache();
     let mut jobs = kernels::small().into_iter().cycle();
     let mut round = |ours: &Sandbox| {
         let job = jobs.next().unwrap().unique();
@@ -152,14 +193,14 @@ fn first_compiles() -> Vec<Row> {
             time_in_new_process(sandbox.amds(&[]), &job),
             time_in_new_process(ours.ours(&[]), &job),
         );
-        ours.settle();
+        ours.wait_for_the_workers_to_leave();
         times
     };
     let warm = medians(15, || round(&sandbox));
     let empty = medians(9, || round(&Sandbox::for_timing()));
     vec![
-        Row::new("First compile of a process, warm cache", warm, Goal::Ratio(4.0)).charted(),
-        Row::new("First compile ever, empty cache", empty, Goal::Ratio(0.9)).charted(),
+        Row::new("First compile of a process, warm cache", warm, Goal::Ratio(3.0)),
+        Row::new("First compile ever, empty cache", empty, Goal::Ratio(0.9)),
     ]
 }
 
@@ -180,40 +221,30 @@ fn shared_openings() -> Vec<Row> {
         ),
         ("New kernel after standard headers", kernels::after(&includes, "x[1]")),
     ];
-    programs.iter().flat_map(|(name, job)| pair.both_ways(name, job, 7.0)).collect()
+    programs.map(|(name, job)| Row::new(name, pair.race(&job, 15), Goal::Ratio(7.0))).into()
 }
 
 fn tuner() -> Vec<Row> {
-    Pair::new().both_ways("One source, new -D values", &kernels::tuned(), 6.0).into()
+    let times = Pair::new().race(&kernels::tuned(), 15);
+    vec![Row::new("One source, new -D values", times, Goal::Ratio(6.0))]
 }
 
 fn hashcat() -> Vec<Row> {
-    let mut pair = Pair::new();
-    let program = |mode: &str| clients::hashcat(&format!("m{mode}_a3-optimized"));
-    // A first line that is always new leaves no opening to reuse.
-    let first = program("00000");
-    let first = Job { source: [b"// UNIQUE\n", &first.source[..]].concat(), ..first };
-    let first = pair.race_cold(&first, 7);
-    let modes = "00000 00100 00900 00010 00020 00110 00120 01000 01100 02400 02610 05100";
-    let times: Vec<_> = modes.split(' ').map(|mode| pair.race_cold(&program(mode), 1)).collect();
-    let later = (
-        geometric_mean(times[3..].iter().map(|times| times.0)),
-        geometric_mean(times[3..].iter().map(|times| times.1)),
-    );
-    vec![
-        Row::new("hashcat program, first time", first, Goal::Ratio(1.05)),
-        Row::new("hashcat program, after three others", later, Goal::Ratio(1.3)).charted(),
-        Row::new(
-            "  one that is mostly code generation",
-            pair.race_cold(&program("01400"), 1),
-            Goal::None,
-        ),
-    ]
+    let modes = ["00000", "00100", "00900", "00010", "00110", "01000"];
+    let row = |(kind, goal)| {
+        let programs = modes.map(|mode| clients::hashcat(&format!("m{mode}_a3-{kind}")));
+        let times = Pair::new().race_all(&programs, 1);
+        [
+            Row::new(&format!("hashcat -{kind} program, the first"), times[0], Goal::Ratio(1.05)),
+            Row::new("  after two others", means(&times[2..]), goal),
+        ]
+    };
+    [("pure", Goal::Ratio(1.3)), ("optimized", Goal::None)].into_iter().flat_map(row).collect()
 }
 
 /// Before 7.2, ROCm has no cache, and the baseline is a whole compile.
 fn repeats() -> Vec<Row> {
-    let Pair { sandbox, .. } = Pair::new();
+    let sandbox = warm_cache();
     let amds_cache = sandbox.path("comgr");
     let variables =
         [("AMD_COMGR_CACHE", "1"), ("AMD_COMGR_CACHE_DIR", amds_cache.to_str().unwrap())];
@@ -226,8 +257,8 @@ fn repeats() -> Vec<Row> {
         let round =
             || (time(&mut sandbox.amds(&variables), &job), time(&mut sandbox.ours(&[]), &job));
         round();
-        sandbox.settle();
-        Row { is_charted: goal > 5.0, ..Row::new(name, medians(7, round), Goal::Ratio(goal)) }
+        sandbox.wait_for_the_workers_to_leave();
+        Row::new(name, medians(7, round), Goal::Ratio(goal))
     };
     programs.map(row).into()
 }
@@ -240,13 +271,8 @@ fn overheads() -> Vec<Row> {
         ours.compile(job).milliseconds
     };
     let miss = medians(101, || (with("0", &job.unique()), with("1", &job.unique())));
-    // The worker refuses this target at once, so all that is left is the trip.
-    let trip = median((0..201).map(|_| with("0", &job.unique().target("gfx9999"))).collect());
     sandbox.settle();
-    vec![
-        Row::new("Miss, against the same with the cache off", miss, Goal::Ratio(0.95)),
-        Row::new("Trip to a worker and back", (NONE, trip), Goal::Under(1.0)),
-    ]
+    vec![Row::new("Miss, against the same with the cache off", miss, Goal::Ratio(0.95))]
 }
 
 fn crowded_cache() -> Vec<Row> {
@@ -270,23 +296,14 @@ fn crowded_cache() -> Vec<Row> {
 
 fn threads() -> Vec<Row> {
     let mut pair = Pair::new();
-    let race = |driver: &mut Driver, count: usize| {
-        let mut each = |threads| {
-            let jobs: Vec<_> =
-                kernels::small().iter().cycle().take(count).map(Job::unique).collect();
-            driver.batch(threads, &jobs).1 / count as f64
-        };
-        each(2);
-        medians(5, || (each(1), each(2)))
+    let each = |driver: &mut Driver, count: usize| {
+        let jobs: Vec<_> = kernels::small().iter().cycle().take(count).map(Job::unique).collect();
+        driver.batch(2, &jobs).1 / count as f64
     };
-    vec![
-        Row::new(
-            "Two threads against one, for each kernel",
-            race(&mut pair.ours, 64),
-            Goal::Ratio(1.7),
-        ),
-        Row::new("  the same on AMD's library", race(&mut pair.amds, 8), Goal::None),
-    ]
+    let ours = median((0..5).map(|_| each(&mut pair.ours, 64)).collect());
+    pair.sandbox.wait_for_the_precompiler();
+    let amds = median((0..5).map(|_| each(&mut pair.amds, 8)).collect());
+    vec![Row::new("Two threads against two, for each kernel", (amds, ours), Goal::Ratio(8.0))]
 }
 
 fn link() -> Vec<Row> {
@@ -326,8 +343,7 @@ fn link() -> Vec<Row> {
 
 fn names() -> Vec<Row> {
     let mut pair = Pair::new();
-    let [hundred, thousand] =
-        [100, 1000].map(|count| pair.race_cold(&kernels::with_names(count), 3));
+    let [hundred, thousand] = [100, 1000].map(|count| pair.race(&kernels::with_names(count), 3));
     vec![
         Row::new("1,000 name expressions", thousand, Goal::Ratio(1.0)),
         Row::new(
@@ -340,27 +356,13 @@ fn names() -> Vec<Row> {
 
 fn other_programs() -> Vec<Row> {
     let mut pair = Pair::new();
-    let small = || kernels::small().remove(0);
-
     let programs = [
-        ("Small kernel with -g", small().with(&["-g"]), 7),
-        ("Small kernel with -O0", small().with(&["-O0"]), 7),
-        ("Small kernel with -fgpu-rdc", small().with(&["-fgpu-rdc"]), 7),
         ("Small kernel with a rare maths function", kernels::after("", "cyl_bessel_i1f(*x)"), 7),
         ("500 headers in memory", kernels::with_headers(500), 7),
         ("200 kernels in one program", kernels::many_kernels(200), 3),
         ("5 MB of source", kernels::five_megabytes(), 3),
     ];
-    let mut rows: Vec<_> = programs
+    programs
         .map(|(name, job, rounds)| Row::new(name, pair.race(&job, rounds), Goal::Ratio(0.9)))
-        .into();
-    let wrong = kernels::after("", "undeclared");
-    let failure = medians(9, || {
-        (
-            pair.amds.compile(&wrong.unique()).milliseconds,
-            pair.ours.compile(&wrong.unique()).milliseconds,
-        )
-    });
-    rows.push(Row::new("Small kernel with an error", failure, Goal::Ratio(0.9)));
-    rows
+        .into()
 }

@@ -1,4 +1,4 @@
-//! Times AMD's library and ours through the C ABI, turn by turn, on sources that are always new.
+//! Times AMD's library and ours through the C ABI, on sources that are always new.
 //!
 //! Arguments pick the cases whose names contain them. `--chart FILE` draws the result.
 
@@ -7,6 +7,7 @@ mod chart;
 mod clients;
 mod interfaces;
 mod kernels;
+mod split;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 

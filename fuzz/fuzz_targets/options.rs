@@ -14,6 +14,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         hip_version: first.to_string().parse().unwrap_or(HipVersion::release(7, 2)),
         workgroup_processor_mode: true,
         appended: split_words(&first),
+        cores: || 2,
     };
     if let Ok(parsed) = Options::parse(&words.collect::<Vec<_>>(), &defaults) {
         assert_eq!(parsed.options.words().next().unwrap(), "-O3");

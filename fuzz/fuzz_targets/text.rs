@@ -1,31 +1,48 @@
-//! C++ source, name expressions, symbols, LLVM's text form and the compiler's logs.
+//! C++ source, macros, name expressions, paths, symbols and the compiler's logs.
 
 #![no_main]
 
+use bstr::BString;
+use hiprtc::internal::macros::{self, Macros, Vocabulary};
 use hiprtc::internal::options::Options;
-use hiprtc::internal::{Compile, HipVersion, Product, Source, cuts, cxx, ir, log, names};
+use hiprtc::internal::stage::{Stage, Staged};
+use hiprtc::internal::{Compile, HipVersion, Product, Source, advice, cuts, cxx, log, names, parts};
+
+fn count_lines(text: &[u8]) -> usize {
+    cxx::tokens(text).filter(|token| token.kind == cxx::Kind::Newline).count()
+}
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     assert!(cxx::tokens(data).all(|token| &data[token.start..token.end()] == token.text));
     assert_eq!(cxx::tokens(cxx::string_literal(data).as_bytes()).count(), 1);
-    for cut in cuts::all(data).take(50).chain(cuts::sparse(data)) {
-        assert!(cut.opening(data, "").starts_with(&data[..cut.offset]) && !cut.head().is_empty());
-    }
     let expressions = Vec::from_iter(names::NameExpression::new(data));
-    let definitions = names::definitions(&expressions);
-    let lines = cxx::tokens(&definitions).filter(|token| token.kind == cxx::Kind::Newline);
-    assert!([0, 6, 8].contains(&lines.count()));
-    ir::prune(data, |name| name.len() % 2 == 0);
+    let allowed: &[_] = if expressions.is_empty() { &[0] } else { &[6, 8] };
+    assert!(allowed.contains(&count_lines(&names::definitions(&expressions))));
+
+    let words: Vec<_> = data.split(|byte| *byte == 0).map(BString::from).collect();
+    let headers = words.iter().take(4).map(|name| (name.clone(), name.clone())).collect();
+    let source = Source { name: "mine.cu".into(), text: data.into(), headers, expressions };
+    for cut in cuts::all(data, usize::MAX).take(50) {
+        assert!(data[..cut.offset].ends_with(b"\n"));
+        let _ = parts::check_text(data, cut);
+        let (part, rest) = (parts::part(&source, Default::default(), cut, 1), parts::rest(&source, cut));
+        assert!(part.len() + rest.len() > data.len());
+    }
+    let options = Options::parse_alone(&words).or_else(|_| Options::parse_alone(&[])).unwrap().options;
+    let compile = Compile { source: source.into(), options, target: "gfx90a".parse().unwrap(), product: Product::Code };
+    let moved = Macros::movable(&compile, &Vocabulary::of([&words[0][..]]));
+    // Each definition stays on its own line, after three for the alarm.
+    let count = Macros::default().changes(&moved).count();
+    assert_eq!(count_lines(&Macros::default().change_to(&moved)), 4 * count + count.min(1));
+    if let Ok(stage) = Stage::in_memory(&compile.source) {
+        assert!(stage.find(&[b"../", data].concat()).1 == Staged::Nothing);
+        log::without_stage(data, &stage);
+    }
 
     let text = String::from_utf8_lossy(data);
     names::key_of_symbol(&text);
-    let compile = Compile {
-        source: Source { name: "mine.cu".into(), expressions, ..Source::default() }.into(),
-        options: Options::parse_alone(&[]).unwrap().options,
-        target: "gfx90a".parse().unwrap(),
-        product: Product::Code,
-    };
-    log::with_advice(log::readable(&text, &compile), HipVersion::release(6, 3));
-    log::without_temporary_paths(data, &hiprtc::internal::Stage::new("/stage".into()));
-    log::join(&text, &log::last_words(data));
+    let _ = (macros::check_log(&text), parts::check_log(&text), log::last_words(data));
+    advice::with_advice(log::readable(&text, &compile), HipVersion::release(6, 3));
+    assert_eq!(log::renamed(&text, "a", "a"), text);
+    log::without_comgrs_folders(data, "/tmp".as_ref());
 });

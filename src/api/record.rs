@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -111,14 +111,9 @@ fn header_path(recording: &Path, digest: &Digest) -> PathBuf {
     recording.with_file_name("headers").join(digest.to_string())
 }
 
-/// The file appears whole or not at all.
 fn publish(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let folder = path.parent().expect("a file lies in a folder");
-    fs::create_dir_all(folder)?;
-    let mut partial =
-        tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
-    partial.write_all(bytes)?;
-    Ok(partial.persist(path).map(drop)?)
+    fs::create_dir_all(path.parent().expect("a file lies in a folder"))?;
+    crate::cache::write_atomically(path, bytes, None)
 }
 
 impl Record {

@@ -13,4 +13,4 @@ pub mod toolchain;
 
 pub use counters::Counters;
 pub use lock::Lock;
-pub use store::{Kind, Store};
+pub use store::{Kind, Store, write_atomically};

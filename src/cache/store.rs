@@ -8,15 +8,16 @@ use crate::model::Miss;
 use crate::settings::CacheSettings;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW};
 use serde::{Serialize, de::DeserializeOwned};
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Result,
-    /// A precompiled header, or smaller device libraries.
+    /// The built-in header, precompiled.
     Shortcut,
     /// What was learnt about a toolchain or about earlier programs.
     Note,
@@ -139,16 +140,29 @@ impl Store {
         if DirBuilder::new().mode(0o700).create(shard).is_ok() {
             fs::set_permissions(shard, fs::Permissions::from_mode(self.folder_mode))?;
         }
-        let suffix = format!(".{}", Kind::Partial.extension());
-        let mut partial = tempfile::Builder::new().prefix("").suffix(&suffix).tempfile_in(shard)?;
-        partial.as_file().set_permissions(self.file_permissions())?;
-        partial.write_all(bytes)?;
-        Ok(partial.persist(path).map(drop)?)
+        write_atomically(path, bytes, Some(self.file_permissions()))
     }
 
     pub(super) fn file_permissions(&self) -> fs::Permissions {
         fs::Permissions::from_mode(self.folder_mode & 0o666)
     }
+}
+
+/// The file appears whole or not at all. With no `permissions`, the umask decides on them.
+pub fn write_atomically(
+    path: &Path,
+    bytes: &[u8],
+    permissions: Option<fs::Permissions>,
+) -> io::Result<()> {
+    // `tempfile` would leave a destructor in the host's thread, to run after a `dlclose`.
+    let unique = RandomState::new().hash_one(rustix::thread::gettid());
+    let partial = path.with_file_name(format!("{unique:016x}.{}", Kind::Partial.extension()));
+    let mode = if permissions.is_some() { 0o600 } else { 0o666 };
+    let mut file = File::options().write(true).create_new(true).mode(mode).open(&partial)?;
+    let permitted = permissions.map_or(Ok(()), |permissions| file.set_permissions(permissions));
+    let written =
+        permitted.and_then(|()| file.write_all(bytes)).and_then(|()| fs::rename(&partial, path));
+    written.inspect_err(|_| drop(fs::remove_file(&partial)))
 }
 
 /// What a file of this length takes of the disk.

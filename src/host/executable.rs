@@ -115,8 +115,10 @@ fn check_trust(file: &Path, own_file: &Path) -> Result<(), String> {
     // Those who can write to our own folder are trusted, unless it is sticky.
     let shared = if own_folder.mode() & libc::S_ISVTX == 0 { own_folder.mode() } else { 0 };
     let is_open = |found: &Metadata| {
-        let by_group =
-            found.mode() & 0o020 != 0 && (shared & 0o020 == 0 || found.gid() != own_folder.gid());
+        // Under a umask of 002, each user has a group of their own, with their number.
+        let by_group = found.mode() & 0o020 != 0
+            && found.gid() != found.uid()
+            && (shared & 0o020 == 0 || found.gid() != own_folder.gid());
         !found.is_symlink() && shared & 0o002 == 0 && (by_group || found.mode() & 0o002 != 0)
     };
     for (depth, path) in file.ancestors().enumerate() {

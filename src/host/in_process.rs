@@ -19,7 +19,7 @@ pub fn run(request: &Request) -> Outcome {
 fn try_run(request: &Request) -> Result<Outcome> {
     let rocm = &request.context.rocm;
     let wanted = canonicalize(as_path(&rocm.comgr)).ok();
-    let mut present = loaded::libraries(&["libamd_comgr."]).into_iter();
+    let mut present = loaded::libraries(&["libamd_comgr"]).into_iter();
     if let Some(other) = present.find(|library| canonicalize(library).ok() != wanted) {
         let cause = format!(
             "no worker can start, and {} cannot be loaded beside {}",

@@ -4,7 +4,7 @@ use super::executable::{self, Executable};
 use crate::codec::{BUILD_ID, as_path};
 use crate::error::{Error, ErrorKind};
 use crate::model::Context;
-use crate::protocol::{Broken, Channel, PROCESS_NAME, within};
+use crate::protocol::{Broken, Channel, Greeting, PROCESS_NAME, within};
 use crate::settings::variable;
 use rustix::process::{Pid, WaitOptions, child_subreaper, getpid, waitpid};
 use std::ffi::OsString;
@@ -98,14 +98,14 @@ impl Supervisor {
             Some(libc::ENOENT | libc::EACCES | libc::ENOEXEC) => absent(&error),
             _ => NoWorker::cannot_start(error),
         })?;
-        let greeting = control.receive::<Result<(), String>>(&within(START_TIMEOUT));
+        let greeting = control.receive::<Greeting>(&within(START_TIMEOUT));
         if greeting == Err(Broken::GaveUp) {
             let _ = launcher.kill();
         }
         // The launcher ends at once, so the host has no child. It may have been reaped already.
         let signal = launcher.wait().ok().and_then(|status| status.signal());
         match (greeting, signal) {
-            (Ok(Ok(())), _) => Ok(Self {
+            (Ok(Ok(build)), _) if build == BUILD_ID => Ok(Self {
                 identity: executable::identity(control.0.as_fd()),
                 control: ManuallyDrop::new(control),
                 chosen: variable("HIPRTC_WORKER"),
@@ -118,7 +118,7 @@ impl Supervisor {
             (Err(Broken::Closed), Some(signal)) => {
                 Err(NoWorker::cannot_start(format!("it got signal {signal}")))
             }
-            (Err(Broken::Closed), None) => {
+            (Ok(Ok(_)), _) | (Err(Broken::Closed), None) => {
                 Err(absent(&"it did not answer as a worker of this version"))
             }
         }

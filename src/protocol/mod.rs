@@ -18,6 +18,9 @@ use std::time::Duration;
 /// What `ps` calls all of a worker's processes.
 pub const PROCESS_NAME: &std::ffi::CStr = c"hiprtc-worker";
 
+/// The supervisor's build id, or why it cannot start.
+pub type Greeting = Result<String, String>;
+
 #[derive(Serialize, Deserialize)]
 pub struct Job {
     pub work: Work,

@@ -6,8 +6,8 @@
 use super::Declined;
 use super::macros::Macros;
 use crate::codec::{Digest, digest};
-use crate::compiler::files::Files;
-use crate::compiler::stage::{Stage, TEMPORARY_ROOT};
+use crate::compiler::files::{self, Files};
+use crate::compiler::stage::{Stage, TEMPORARY_ROOT, cannot_write};
 use crate::compiler::unit::Unit;
 use crate::compiler::{Compiler, Run, log};
 use crate::error::Result;
@@ -89,18 +89,19 @@ pub fn build(
     let run = |compile: &Compile, extra: [&str; 2], header: Option<&[u8]>| {
         let stage = Stage::in_memory(&compile.source)?;
         let unit = Unit { extra: extra.map(BString::from).into(), ..Unit::plain(compile, &stage) };
-        let Some(header) = header else {
-            let mut files = Files::default();
-            files.texts = Some(Vec::new());
-            return compiler.run(&unit, &stage, files);
-        };
-        let header = crate::compiler::files::memory_file(header);
-        self::run(compiler, unit, moved, header.map_err(crate::compiler::stage::cannot_write)?)
+        match header {
+            Some(header) => {
+                self::run(compiler, unit, moved, files::memory_file(header).map_err(cannot_write)?)
+            }
+            None => {
+                compiler.run(&unit, &stage, Files { texts: Some(Vec::new()), ..Files::default() })
+            }
+        }
     };
     let fails = |why: &str| Ok(Err(Declined::FailsCheck(why.into())));
 
     let built = run(&with_text(""), ["-emit-pch", "-fno-pch-timestamp"], None)?;
-    let has_searched = crate::compiler::files::with(|files| files.has_sought_headers());
+    let has_searched = files::with(|files| files.has_sought_headers());
     let mut header = match built {
         _ if has_searched => return Ok(Err(Declined::HeaderIncludesOthers)),
         Run { product: Some(header), log, inputs: Some(_) } if log.is_empty() => header,

@@ -166,7 +166,7 @@ static void fills_its_disk(void) {
   CHECK(!setrlimit(RLIMIT_FSIZE, &tiny));
   hiprtcProgram program = create("__global__ void k() {}");
   CHECK(hiprtcCompileProgram(program, 1, TARGET) == HIPRTC_ERROR_COMPILATION);
-  CHECK(LOG_HOLDS(program, "cannot write the compiler's temporary files"));
+  CHECK(LOG_HOLDS(program, "File too large"));
 }
 
 static void uses_the_extensions(void) {

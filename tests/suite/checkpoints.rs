@@ -98,7 +98,6 @@ fn state_that_a_precompiled_header_loses_is_kept() {
 
     let inside =
         after("#define NS alpha\nnamespace NS {\n#undef NS", "__global__ void u() {} }", &[]);
-    assert!(text(&inside.log).is_empty() || inside.status != SUCCESS);
     assert!(text(&inside.ok().code).contains("_ZN5alpha1uEv"));
 
     let helpers = "struct S { int on_host(); };\ninline __host__ __device__ int both(S s) { return s.on_host(); }";

@@ -151,7 +151,10 @@ fn every_path_gives_the_same_bytes() {
             Job::new(source).header("dir/where.h", header).expression("k<float>").with(options);
         let plain = sandbox.plain().compile(&job).ok().by(Plain);
         let product = text(&[&plain.code[..], &plain.bitcode].concat());
-        assert!(product.contains("mine.cu") && !product.contains("/tmp"));
+        // Bitcode packs its strings into fewer bits.
+        assert!(
+            (product.contains("mine.cu") || plain.code.is_empty()) && !product.contains("/tmp")
+        );
 
         let mut ours = sandbox.ours(&[]);
         ours.warm(&sandbox, &Job::new("__device__ int x = UNIQUE;").with(options));

@@ -18,7 +18,7 @@ fn start(command: &mut Command) -> Child {
     command.env("HIPRTC_WORKERS", "2").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
 }
 
-fn meet(host: &mut Child, look: impl FnOnce()) {
+fn meet<T>(host: &mut Child, look: impl FnOnce() -> T) {
     host.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     look();
     host.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
@@ -46,7 +46,7 @@ fn a_running_compile_ends_with_its_caller() {
     for scenario in ["cancels", "destroys_during_a_compile", "exits_during_a_compile"] {
         let sandbox = Sandbox::new();
         let mut host = start(sandbox.on_ours(&HOST).arg(scenario));
-        meet(&mut host, || drop(sandbox.long_compile()));
+        meet(&mut host, || sandbox.long_compile());
         assert!(host.wait().unwrap().success(), "{scenario}");
         assert_nothing_remains(&sandbox);
     }
@@ -56,7 +56,7 @@ fn a_running_compile_ends_with_its_caller() {
 fn nothing_remains_of_a_killed_host_whose_child_holds_the_socket() {
     let sandbox = Sandbox::new();
     let mut host = start(sandbox.on_ours(&HOST).arg("is_killed_and_leaves_a_child"));
-    meet(&mut host, || drop(sandbox.long_compile()));
+    meet(&mut host, || sandbox.long_compile());
     let _input = host.stdin.take();
     assert_eq!(host.wait().unwrap().signal(), Some(libc::SIGKILL));
     assert_nothing_remains(&sandbox);

@@ -162,6 +162,12 @@ impl Sandbox {
         });
     }
 
+    /// A supervisor precompiles the built-in header once its host has paused for a while.
+    pub fn wait_for_the_precompiler(&self) {
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        self.settle();
+    }
+
     pub fn wait_for_the_workers_to_leave(&self) {
         wait_until("the workers leave", || self.workers().is_empty());
     }

@@ -53,7 +53,10 @@ unsafe fn about<T, C>(
 }
 
 fn tell(note: impl FnOnce()) {
-    intercept(|| Answer::Done(Ok(note())));
+    intercept(|| {
+        note();
+        Answer::<()>::PassOn
+    });
 }
 
 const STATUS: (fn(()) -> c_int, c_int) = (|()| 0, -1);

@@ -23,6 +23,7 @@ pub struct Arguments {
     path: PathBuf,
     /// Compile for these instead of the recorded targets; links are then left out
     #[arg(short, long = "target", visible_alias = "offload-arch", value_delimiter = ',')]
+    #[arg(value_parser = Target::from_id_or_product)]
     targets: Vec<Target>,
     /// Compile with AMD's library and with this one, and compare the times and the code
     #[arg(long)]

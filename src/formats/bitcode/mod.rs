@@ -59,13 +59,16 @@ impl<'a> Module<'a> {
     }
 
     pub fn is_for_amd_gpus(&self) -> bool {
-        // The newest clang writes triples such as `amdgpu9.0a-amd-amdhsa`.
-        let is_amds = |triple: Vec<u8>| matches!(triple.get(..6), Some(b"amdgcn" | b"amdgpu"));
-        self.contents.record(TRIPLE).map(text).is_none_or(is_amds)
+        self.contents.record(TRIPLE).is_none_or(|triple| Target::is_amd_triple(&text(triple)))
     }
 
     /// The target that the module's functions were compiled for, if it has any.
     pub fn target(&self) -> Option<Target> {
+        let by_triple = || Target::from_triple(text(self.contents.record(TRIPLE)?).to_str().ok()?);
+        self.target_of_functions().or_else(by_triple)
+    }
+
+    fn target_of_functions(&self) -> Option<Target> {
         let groups = self.contents.enter(ATTRIBUTE_GROUP_BLOCK).ok()?;
         groups.records.iter().map(text).find_map(|group| {
             let value =

@@ -20,6 +20,9 @@ use std::{env, fs, io};
 
 pub fn main(channel: Channel) -> io::Result<()> {
     forking::end_with_the_supervisor();
+    // Rust's handler would report an overflow of clang's stack as one of ours.
+    // SAFETY: nothing relies on that handler.
+    unsafe { libc::signal(libc::SIGSEGV, libc::SIG_DFL) };
     // When memory runs out, the kernel must kill one of these and not the host.
     let _ = fs::write("/proc/self/oom_score_adj", "1000");
     let Ok(rocm) = channel.receive::<Installation>(FOREVER) else { return Ok(()) };

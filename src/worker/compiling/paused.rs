@@ -98,10 +98,10 @@ fn supply(name: &[u8]) -> Option<Vec<u8>> {
         let session = session.as_mut()?;
         let slot = session.next_slot;
         match (session.main_file, &mut session.part) {
-            (MainFile::Filled, _) if name != macros::ALARM_FILE.as_bytes() => {}
             _ if name == macros::ALARM_FILE.as_bytes() => {
                 session.give_up(None, Declined::MacroCannotMove)
             }
+            (MainFile::Filled, _) => {}
             (MainFile::Filler { size }, _) if name == BUILTIN_HEADER.as_bytes() => {
                 session.guard(size)
             }

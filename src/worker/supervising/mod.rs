@@ -10,9 +10,10 @@ mod zygote;
 
 use crate::cache::remote::Remote;
 use crate::cache::{Store, nearest};
+use crate::codec::BUILD_ID;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Context, Outcome, ServedBy};
-use crate::protocol::{Channel, FOREVER, Job, Reply, Way, Work, within};
+use crate::protocol::{Channel, FOREVER, Greeting, Job, Reply, Way, Work, within};
 use checkpoints::Checkpoints;
 use parking_lot::Mutex;
 use precompiling::Precompiler;
@@ -50,13 +51,13 @@ pub fn main(control: &Channel, host: i32) -> io::Result<()> {
     // SAFETY: the process has one thread, so the child finds no lock held.
     match unsafe { libc::fork() } {
         -1 => {
-            let _ = control.send(&Err::<(), _>(io::Error::last_os_error().to_string()), FOREVER);
+            let _ = control.send(&Greeting::Err(io::Error::last_os_error().to_string()), FOREVER);
             return Ok(());
         }
         0 => std::env::set_current_dir("/")?,
         _ => return Ok(()),
     }
-    let _ = control.send(&Ok::<(), String>(()), FOREVER);
+    let _ = control.send(&Greeting::Ok(BUILD_ID.into()), FOREVER);
     let supervisor = &Supervisor::default();
     supervisor.has_seen_a_new_oom_kill();
     let is_alive = || {
