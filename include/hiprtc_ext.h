@@ -16,10 +16,10 @@ typedef enum hiprtcExtServedBy {
   HIPRTC_EXT_SERVED_BY_CACHE = 1,
   HIPRTC_EXT_SERVED_BY_REMOTE_CACHE = 2,
   HIPRTC_EXT_SERVED_BY_SHARED = 3,             /* another thread's compile of the same request */
-  HIPRTC_EXT_SERVED_BY_PREAMBLE = 4,           /* the program's opening lines were precompiled */
-  HIPRTC_EXT_SERVED_BY_PRECOMPILED_HEADER = 5, /* the built-in header was precompiled */
+  HIPRTC_EXT_SERVED_BY_PREAMBLE = 4,           /* the program's opening lines were not parsed again */
+  HIPRTC_EXT_SERVED_BY_PRECOMPILED_HEADER = 5, /* the built-in header was not parsed again */
   HIPRTC_EXT_SERVED_BY_PLAIN = 6,
-  HIPRTC_EXT_SERVED_BY_IN_PROCESS = 7 /* no worker could start */
+  HIPRTC_EXT_SERVED_BY_IN_PROCESS = 7 /* no worker is installed */
 } hiprtcExtServedBy;
 
 typedef struct hiprtcExtReport {

@@ -85,7 +85,10 @@ fn main() {
         }
     }
     if let Some(file) = chart_file {
-        let title = format!("Time for one compile, ROCm {}.{}", version.major, version.minor);
+        let title = format!(
+            "Time waited for compiles in a first run, ROCm {}.{}",
+            version.major, version.minor
+        );
         std::fs::write(file, chart::svg(&title, &rows)).unwrap();
     }
 }

@@ -73,9 +73,14 @@ pub fn read_file(path: &[u8], bytes: &mut Vec<u8>) -> io::Result<Metadata> {
         return Err(io::ErrorKind::InvalidInput.into());
     }
     bytes.clear();
-    bytes.try_reserve(metadata.len() as usize)?;
-    file.take(metadata.len()).read_to_end(bytes)?;
-    Ok(metadata)
+    bytes.try_reserve(metadata.len() as usize + 1)?;
+    file.take(metadata.len() + 1).read_to_end(bytes)?;
+    // It is being written, or it is one of the kernel's.
+    if bytes.len() as u64 == metadata.len() {
+        Ok(metadata)
+    } else {
+        Err(io::ErrorKind::InvalidData.into())
+    }
 }
 
 pub fn read_folder(path: &[u8]) -> io::Result<Input> {

@@ -28,6 +28,7 @@ pub struct Compiler {
     builtin_header: Arc<[u8]>,
     /// For the stage, in a process whose use of files cannot be intercepted.
     folder_on_disk: Option<BString>,
+    may_insist_on_freeing: bool,
 }
 
 /// What one or more of COMGR's actions gave. There is no product if one failed.
@@ -42,7 +43,9 @@ pub struct Run {
 impl Compiler {
     pub fn load(rocm: &Installation, folder_on_disk: Option<BString>) -> Result<Self> {
         let builtin_header = rocm.builtin_header()?.into();
-        Ok(Self { comgr: Comgr::load(as_path(&rocm.comgr))?, builtin_header, folder_on_disk })
+        let comgr = Comgr::load(as_path(&rocm.comgr))?;
+        let may_insist_on_freeing = rocm.hip_version.major == 7;
+        Ok(Self { comgr, builtin_header, folder_on_disk, may_insist_on_freeing })
     }
 
     /// Serves `request` as AMD's library would.
@@ -84,9 +87,6 @@ impl Compiler {
             files::with(|current| *current = Files { stage: Some(stage.clone()), ..files });
             // The process ends with its compile, so clang need free nothing.
             unit.extra.extend(["-no-clear-ast-before-backend", "-disable-free"].map(BString::from));
-            if std::env::var_os("AMD_COMGR_X").is_some() {
-                unit.extra.push("-MT".into());
-            }
         }
         let Compile { target, product, options, .. } = unit.compile;
         let action = if *product == Product::Bitcode {
@@ -95,8 +95,17 @@ impl Compiler {
             Action::SourceToRelocatable
         };
         let placeholder = Data { kind: Kind::Source, name: "unused.o", bytes: b"\n" };
-        let Step { product, log } =
-            self.act(action, target, &unit.command_line(stage), &[placeholder]);
+        let placeholder = [placeholder];
+        let compile = |line: &[BString]| self.act(action, target, line, &placeholder);
+        let line = unit.command_line(stage);
+        let may_leak = self.may_insist_on_freeing
+            && !stage.is_on_disk()
+            && !options.has_side_outputs
+            && *product != Product::Bitcode;
+        let leaking = may_leak.then(|| compile(&unit::without_freeing(&line)));
+        let Step { product, log } = leaking
+            .filter(|step| !step.log.contains_str(unit::NOTHING_TO_SWALLOW))
+            .unwrap_or_else(|| compile(&line));
         let inputs = self.inputs(options.has(&Role::Unfamiliar))?;
         Ok(Run { product, log: log::without_stage(&log, stage), inputs })
     }

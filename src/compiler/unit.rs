@@ -106,6 +106,18 @@ impl<'a> Unit<'a> {
     }
 }
 
+/// ROCm 7's COMGR appends `-no-disable-free` to the front end's arguments, and freeing takes a
+/// seventh of a small compile. `-MT`, which names a make target that nothing uses, swallows it.
+///
+/// The `-mllvm` options come next. So if COMGR appends nothing, the first of them, which clang sets
+/// anyway, loses its `-mllvm`, and clang says [`NOTHING_TO_SWALLOW`] before it reads any file.
+pub fn without_freeing(line: &[BString]) -> Vec<BString> {
+    let [before, after] = [["-mllvm", "-amdgpu-internalize-symbols"], ["-Xclang", "-MT"]];
+    [&before.map(BString::from), line, &after.map(BString::from)].concat()
+}
+
+pub const NOTHING_TO_SWALLOW: &str = "unknown argument: '-amdgpu-internalize-symbols'";
+
 /// From the root of the stage. It lies beside the main file, so that it finds the same headers.
 pub fn slot_file(slot: usize) -> String {
     format!("program/(slot {slot})")

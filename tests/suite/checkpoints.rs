@@ -153,7 +153,9 @@ fn bitcode_from_a_checkpoint_has_its_own_id_and_links() {
         .with(&["-fgpu-rdc"]);
     case.warm(&job);
     let [a, b] = [(); 2].map(|()| case.check(&job, PrecompiledHeader).ok());
-    assert_ne!(a.names, b.names);
+    let id =
+        |unit: &Compiled| text(&unit.bitcode).split_once("__hip_cuid_").unwrap().1[..16].to_owned();
+    assert_ne!(id(&a), id(&b));
     case.ours.link(&LinkJob::new(&[("a", &a.bitcode), ("b", &b.bitcode)])).ok();
 }
 
@@ -237,7 +239,7 @@ fn an_opening_that_would_act_otherwise_outside_the_main_file_stays_in_it() {
             "program's name",
         ),
         ("#if 0", "#else\n__device__ int taken;\n#endif", "not taken"),
-        ("#define SAME(x) x\n#define OPEN SAME(\nOPEN int a;", ")", "macro arguments"),
+        ("#define SAME(x) x\n#define OPEN SAME(\nOPEN int a;", ")", "no deeper checkpoint"),
         (
             "#include <pack.h>",
             "struct P { char c; int i; }; __device__ P p[2] = {{1, 2}};",
@@ -271,10 +273,9 @@ fn errors_warnings_and_debug_information_come_from_the_root() {
         let job = job.clone().with(options);
         case.check(&job, Plain);
         let log = case.check(&job, PrecompiledHeader).log;
-        assert!(
-            log.contains("in main file") && log.contains("unused") == options.contains(&"-Wall"),
-            "{log}"
-        );
+        // After an error, clang says nothing of what is unused.
+        let warns = options.contains(&"-Wall") && !options.contains(&"-Werror");
+        assert!(log.contains("in main file") && log.contains("unused") == warns, "{log}");
     }
     case.check(&Job::new("namespace open { // UNIQUE"), PrecompiledHeader)
         .fails(COMPILATION, "mine.cu:1:");

@@ -272,8 +272,9 @@ impl Files {
             }
         };
         let Ok(metadata) = read else {
-            // The driver takes a seed for the names of temporary files.
-            if path != b"/dev/urandom" || self.observer.is_in_frontend {
+            // COMGR takes a seed for the names of temporary files, and looks where it was loaded from.
+            let is_harmless = [&b"/dev/urandom"[..], b"/proc/self/maps"].contains(&path);
+            if !is_harmless || self.observer.is_in_frontend {
                 self.observer.spoil(Unrepeatable::Special(path.into()));
             }
             return Answer::PassOn;

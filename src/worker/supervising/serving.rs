@@ -284,6 +284,8 @@ impl<'a, 'w> Serving<'a, 'w> {
             };
 
         let is_plain = matches!(route, Route::Plain);
+        let cuts =
+            if let Route::Checkpoints(_, plan) = &route { plan.cuts.clone() } else { vec![] };
         let (ending, position) = match route {
             Route::Plain => (fork.carry_out(&Order::Plain(request), &[], watch, drop), None),
             Route::Precompiled(header) => {
@@ -324,7 +326,7 @@ impl<'a, 'w> Serving<'a, 'w> {
             (Ending::Reported(_), _) => unreachable!("a fork answers the order that it got"),
             (Ending::Abandoned, _) if watch.ran_out_of_memory.get() => Err(out_of_memory(watch)),
             (Ending::Abandoned, _) => Err(abandoned()),
-            (Ending::Died(status), _) => match status.signal() {
+            (Ending::Died(status), position) => match status.signal() {
                 Some(libc::SIGKILL) if supervisor.has_seen_a_new_oom_kill() => {
                     checkpoints.drop_all();
                     if watch.is_large() {
@@ -340,6 +342,14 @@ impl<'a, 'w> Serving<'a, 'w> {
                     ),
                 // Clang may have read the guarded main file.
                 Some(libc::SIGSEGV) if !is_plain => {
+                    let unreached = position.and_then(|position| {
+                        let reached = position.checkpoint.as_ref()?.opening.cut.offset;
+                        Some((*cuts.iter().find(|cut| cut.offset > reached)?, position))
+                    });
+                    if let Some((cut, position)) = unreached {
+                        checkpoints.refuse(position, Some(cut), Declined::Crashed);
+                        return Ok(None);
+                    }
                     *eligible = None;
                     Ok(self.remark("no checkpoint", &Declined::Crashed))
                 }
