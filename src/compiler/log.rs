@@ -41,7 +41,7 @@ pub fn renamed(log: &str, alias: &str, name: &str) -> String {
 pub fn readable(log: &str, compile: &Compile) -> String {
     let mut readable = String::new();
     let mut shows_generated_text = false;
-    for line in log.split_inclusive('\n') {
+    for line in without_scratch_lines(log).split_inclusive('\n') {
         if shows_generated_text && is_excerpt(line)
             || line.starts_with("In file included from <built-in>")
         {
@@ -52,6 +52,22 @@ pub fn readable(log: &str, compile: &Compile) -> String {
         readable += generated.as_deref().unwrap_or(line);
     }
     readable
+}
+
+/// Clang keeps each token that it pastes on a new line of its scratch space. Their numbers tell the
+/// user nothing, and would differ after a checkpoint.
+fn without_scratch_lines(log: &str) -> String {
+    let mut shows_scratch = false;
+    let unnumbered = |line: &str| {
+        if let Some((number, rest)) = line.split_once('|').filter(|_| is_excerpt(line)) {
+            let margin = if shows_scratch { &" ".repeat(number.len()) } else { number };
+            return format!("{margin}|{rest}");
+        }
+        let message = line.strip_prefix("<scratch space>:").and_then(|rest| rest.split_once(": "));
+        shows_scratch = message.is_some();
+        message.map_or_else(|| line.into(), |(_, message)| format!("<scratch space>: {message}"))
+    };
+    log.split_inclusive('\n').map(unnumbered).collect()
 }
 
 /// The line with a better name for its place, if that is in text that the user did not write.

@@ -10,7 +10,12 @@ fn compare(ours: &mut Driver, amds: &mut Driver, job: &Job, path: ServedBy) {
     let job = job.clone().with(&[SAME_ID]);
     let what = format!("{} with {:?}", text(&job.name), job.options);
     amds.begin(&job);
-    let (ours, amds) = (ours.compile(&job).ok(), amds.finish(&job).ok());
+    let (ours, amds) = (ours.compile(&job), amds.finish(&job));
+    // ROCm 7.2 cannot compile one of its own wavefront functions for gfx1030 at -O0.
+    if amds.log.contains("Invalid dpp_ctrl value") {
+        return drop(ours.fails(COMPILATION, "Invalid dpp_ctrl value"));
+    }
+    let (ours, amds) = (ours.ok(), amds.ok());
     assert_same_machine_code(&ours.code, &amds.code, &what);
     assert_eq!((ours.served_by, ours.names), (Some(path), amds.names), "{what}");
 }

@@ -17,7 +17,7 @@ use crate::protocol::{Channel, FOREVER, Greeting, Job, Reply, Way, Work, within}
 use checkpoints::Checkpoints;
 use parking_lot::Mutex;
 use precompiling::Precompiler;
-use rustix::process::{Pid, Resource, Rlimit, setrlimit, test_kill_process};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit, test_kill_process};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -176,7 +176,8 @@ fn cannot_start(cause: impl std::fmt::Display) -> Error {
     ))
 }
 
-/// Drops what was inherited: open files, ignored and blocked signals, and the right to dump core.
+/// Drops what was inherited: open files and the soft limit on them, ignored and blocked signals,
+/// and the right to dump core.
 pub fn forget_the_host() -> io::Result<()> {
     let numbers = fs::read_dir("/proc/self/fd")?
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
@@ -193,5 +194,7 @@ pub fn forget_the_host() -> io::Result<()> {
         libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
         libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut());
     }
+    let most_files = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files })?;
     Ok(setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?)
 }

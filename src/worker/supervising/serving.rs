@@ -260,7 +260,10 @@ impl<'a, 'w> Serving<'a, 'w> {
         } else {
             None
         };
-        zygote.libraries()?;
+        match zygote.libraries() {
+            Err(died) if died.kind() == ErrorKind::Compilation => return self.once_more(died),
+            loaded => loaded?,
+        };
         let forker =
             origin.as_ref().map_or(&zygote.forker, |checkpoint| &checkpoint.process.forker);
         let spare = origin.as_ref().and_then(|checkpoint| checkpoints.take_spare(checkpoint));

@@ -68,11 +68,14 @@ impl Zygote {
         })
     }
 
-    /// Waits until COMGR is loaded. That must come before the first fork.
+    /// Waits until COMGR is loaded, which must come before the first fork. If the zygote has died,
+    /// the error is of the kind `Compilation`, and another zygote is worth a try.
     pub fn libraries(&self) -> Result<&Libraries> {
         let died = || {
-            Err(ErrorKind::Compilation
-                .because(format!("the worker died as it loaded {}", self.rocm.comgr)))
+            Err(ErrorKind::Compilation.because(format!(
+                "the worker crashed or was killed twice as it loaded {}",
+                self.rocm.comgr
+            )))
         };
         let loaded = self
             .libraries
