@@ -11,7 +11,7 @@ fn compare(ours: &mut Driver, amds: &mut Driver, job: &Job, path: ServedBy) {
     let what = format!("{} with {:?}", text(&job.name), job.options);
     amds.begin(&job);
     let (ours, amds) = (ours.compile(&job), amds.finish(&job));
-    // ROCm 7.2 cannot compile one of its own wavefront functions for gfx1030 at -O0.
+    // At -O0, some releases cannot compile one of their own wavefront functions for gfx1030.
     if amds.log.contains("Invalid dpp_ctrl value") {
         return drop(ours.fails(COMPILATION, "Invalid dpp_ctrl value"));
     }
