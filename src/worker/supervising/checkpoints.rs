@@ -13,7 +13,7 @@ use crate::reuse::{Declined, parts};
 use crate::worker::messages::{Order, Report};
 use parking_lot::{Condvar, Mutex};
 use std::collections::HashSet;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 /// Checkpoints take no more than this, nor more than a quarter of the memory that is to be had.
@@ -32,6 +32,8 @@ pub struct Checkpoints {
     pub tree: Mutex<Tree<Paused>>,
     /// The oldest come first.
     spares: Mutex<Vec<(Checkpoint, Fork)>>,
+    /// The last checkpoint that the last compile passed.
+    latest: Mutex<Weak<tree::Checkpoint<Paused>>>,
     roots_under_way: Mutex<HashSet<Digest>>,
     root_ended: Condvar,
 }
@@ -138,6 +140,11 @@ impl Checkpoints {
     /// Forks ahead of the next request, so that the page faults fall on a core that is idle now.
     /// There are at most `most` spares then, as each takes memory.
     pub fn prepare_spare(&self, checkpoint: &Checkpoint, most: usize, patience: Patience) {
+        // A spare that is not used slows the compile beside it, so the need must have recurred.
+        let before = std::mem::replace(&mut *self.latest.lock(), Arc::downgrade(checkpoint));
+        if before.as_ptr() != Arc::as_ptr(checkpoint) {
+            return;
+        }
         let Ok(spare) = checkpoint.process.forker.fork(true, patience) else { return };
         let mut spares = self.spares.lock();
         spares.push((checkpoint.clone(), spare));
