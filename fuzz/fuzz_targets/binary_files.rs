@@ -13,6 +13,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let _ = pch::tune(&mut data.to_vec());
     if let Ok(module) = bitcode::Module::parse(data) {
         let _ = (module.symbols().count(), module.pointers(|_| true), module.has_source_offsets());
+        let _ = module.values();
         assert!(module.last_body().is_none_or(|body| data.get(body).is_some()));
     }
 });

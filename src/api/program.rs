@@ -3,7 +3,7 @@
 use super::record::{self, Call};
 use super::{Report, invalid_option, word, words};
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{Canceller, context};
+use crate::host::{Canceller, context, journal};
 use crate::model::{
     Compile, NameExpression, Options, Output, Product, Source, Target, Task, limits, names,
 };
@@ -211,7 +211,9 @@ impl Program {
         let start = Instant::now();
         self.report = None;
         self.canceller.reset();
-        let (settings, context) = (Settings::from_environment()?, context::current()?);
+        let (settings, name) = (Settings::from_environment()?, &self.source.name);
+        let note = |error: &Error| journal::note_failure(&format!("{name:?}"), &settings, error);
+        let context = context::current().inspect_err(note)?;
         let parsed =
             Options::parse(&given, &context::defaults(&context)).map_err(invalid_option)?;
         let no_device = |why| {

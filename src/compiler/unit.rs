@@ -90,6 +90,11 @@ impl<'a> Unit<'a> {
         }
         line.extend(slots.flatten());
         let emit: &[_] = match self.compile.product {
+            // COMGR's cache, which may be on in a host, would give it to a preprocessor's job too.
+            Product::Assembly if stage.is_on_disk() => {
+                line.extend(["-S", "-Qunused-arguments"].map(BString::from));
+                &[]
+            }
             Product::Assembly => &["-S"],
             Product::UnoptimisedBitcode => {
                 &["-emit-llvm-bc", "-disable-llvm-passes", "-emit-llvm-uselists"]

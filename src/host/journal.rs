@@ -2,6 +2,7 @@
 
 use super::tally::Entry;
 use crate::cache::{Store, nearest};
+use crate::error::Error;
 use crate::model::{Miss, Outcome, Request, ServedBy, Task};
 use crate::settings::Settings;
 use std::time::Duration;
@@ -19,12 +20,24 @@ pub fn note(request: &Request, settings: &Settings, outcome: &Outcome, time: Dur
     if let Task::ListTargets = request.task {
         return;
     }
-    if let Some(path) = &settings.tally {
-        // A tally that cannot be written must not fail the compile.
-        let _ = Entry::ending_now(request, outcome, time).append_to(path);
-    }
+    tally(&request.title(), settings, outcome, time);
     if settings.log {
         say(&log_line(request, settings, outcome, time));
+    }
+}
+
+/// For a compile that could not even be asked for, as where no ROCm is found.
+pub fn note_failure(title: &str, settings: &Settings, error: &Error) {
+    tally(title, settings, &Outcome::new(ServedBy::Plain, Err(error.clone())), Duration::ZERO);
+    if settings.log {
+        say(&format!("{title}: failed: {}", error.log().trim_end()));
+    }
+}
+
+fn tally(title: &str, settings: &Settings, outcome: &Outcome, time: Duration) {
+    if let Some(path) = &settings.tally {
+        // A tally that cannot be written must not fail the compile.
+        let _ = Entry::ending_now(title, outcome, time).append_to(path);
     }
 }
 

@@ -1,6 +1,6 @@
 //! A program's compiles, one entry each, in a file that all of its processes append to.
 
-use crate::model::{Miss, Outcome, Request, ServedBy};
+use crate::model::{Miss, Outcome, ServedBy};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
@@ -30,14 +30,14 @@ pub struct Entry {
 
 impl Entry {
     /// For a request that the calling thread has just waited `time` for.
-    pub fn ending_now(request: &Request, outcome: &Outcome, time: Duration) -> Self {
+    pub fn ending_now(title: &str, outcome: &Outcome, time: Duration) -> Self {
         let end = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
         Self {
             start: end.saturating_sub(time),
             end,
             process: std::process::id(),
             thread: rustix::thread::gettid().as_raw_pid(),
-            title: request.title().chars().take(LONGEST_TITLE).collect(),
+            title: title.chars().take(LONGEST_TITLE).collect(),
             served_by: outcome.served_by,
             miss: outcome.miss,
             has_failed: outcome.failure.is_some(),

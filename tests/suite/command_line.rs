@@ -336,3 +336,33 @@ fn occupancy_is_what_the_compiler_reckons() {
     let shown = text(&succeed(&mut sandbox.hiprtc(&["inspect", "k.hsaco"])).stdout);
     assert!(shown.contains("occupancy  5 of 16 waves per SIMD, limited by VGPRs"), "{shown}");
 }
+
+#[test]
+fn assembly_is_the_same_with_no_worker_and_comgrs_cache() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.hip", "__global__ void k(float* x) { *x = sinf(*x); }");
+    let command =
+        || sandbox.hiprtc(&["compile", "k.hip", "-t", "gfx90a", "--emit=assembly", "-o", "-"]);
+    let variables =
+        [("HIPRTC_WORKER", "/absent"), ("AMD_COMGR_CACHE", "1"), ("AMD_COMGR_CACHE_DIR", "comgr")];
+    let in_process = text(&succeed(command().envs(variables)).stdout);
+    assert!(in_process.contains("s_endpgm") && in_process == text(&succeed(&mut command()).stdout));
+}
+
+#[test]
+fn run_counts_a_compile_that_finds_no_rocm() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.hip", "");
+    let hiprtc = OURS.join("hiprtc");
+    let mut run = sandbox.hiprtc(&[
+        "run",
+        "--",
+        hiprtc.to_str().unwrap(),
+        "compile",
+        "k.hip",
+        "-t",
+        "gfx90a",
+    ]);
+    let errors = text(&run.env("HIPRTC_ROCM_PATH", "/absent").output().unwrap().stderr);
+    assert!(errors.contains("1 failed"), "{errors}");
+}
