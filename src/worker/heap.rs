@@ -2,7 +2,7 @@
 //!
 //! A fork pays a page fault for each inherited page that it writes to, and `malloc` writes to old
 //! pages all the time, as it frees and reuses their blocks. Here a fork takes its blocks from fresh
-//! huge pages, and ignores the freeing of inherited ones. It is short-lived, so that loses little.
+//! pages, and ignores the freeing of inherited ones. It is short-lived, so that loses little.
 //!
 //! Only the thread that called [`start`] allocates here. What does not fit is the C library's.
 
@@ -69,16 +69,24 @@ const fn size_of_class(class: usize) -> usize {
 pub fn start() {
     let (access, flags) =
         (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
-    // SAFETY: a new mapping touches nothing else, and the advice changes no contents.
-    let base = unsafe {
-        let Ok(start) = mmap_anonymous(null_mut(), CAPACITY + HUGE_PAGE, access, flags) else {
-            return;
-        };
-        let _ = madvise(start, CAPACITY + HUGE_PAGE, Advice::LinuxHugepage);
-        start.addr().next_multiple_of(HUGE_PAGE)
+    // SAFETY: a new mapping touches nothing else.
+    let Ok(start) = (unsafe { mmap_anonymous(null_mut(), CAPACITY + HUGE_PAGE, access, flags) })
+    else {
+        return;
     };
+    let base = start.addr().next_multiple_of(HUGE_PAGE);
     BASE.store(base, Relaxed);
     HEAP.with(|heap| (heap.floor.set(base), heap.top.set(base), heap.end.set(base + CAPACITY)));
+}
+
+/// For a checkpoint, whose forks reuse each other's huge pages. A first compile does without, as a
+/// virtual machine can take milliseconds to supply one that has been free for a while.
+pub fn use_huge_pages() {
+    HEAP.with(|heap| {
+        let start = heap.top.get().next_multiple_of(HUGE_PAGE);
+        // SAFETY: this advice changes no contents.
+        let _ = unsafe { madvise(start as _, heap.end.get() - start, Advice::LinuxHugepage) };
+    });
 }
 
 /// Leaves all blocks so far where they are, as they are now shared with another process.

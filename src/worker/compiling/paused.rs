@@ -253,6 +253,7 @@ impl Session {
         // The request's channel must close with its compile, so /dev/null takes its place.
         let _ = rustix::io::dup2(rustix::stdio::stdin(), &mut self.channel.0);
         let _ = std::env::set_current_dir("/");
+        heap::use_huge_pages();
         self.working_set = WorkingSet::new().ok();
         let order;
         (self.channel, order, _) = forking::serve(control, self.working_set);
