@@ -18,7 +18,10 @@
 //! `HIPRTC_WORKER`. Without one, compiles run in your own process: they are as slow as AMD's, and
 //! a compiler crash ends it. [`Program::report`] tells which happened.
 
-#![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the worker uses some of it"))]
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, unused_imports, reason = "only the worker uses some of it")
+)]
 
 mod api;
 mod cache;

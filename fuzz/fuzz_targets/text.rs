@@ -6,7 +6,9 @@ use bstr::BString;
 use hiprtc::internal::macros::{self, Macros, Vocabulary};
 use hiprtc::internal::options::Options;
 use hiprtc::internal::stage::{Stage, Staged};
-use hiprtc::internal::{Compile, HipVersion, Product, Source, advice, cuts, cxx, log, names, parts};
+use hiprtc::internal::{
+    Compile, HipVersion, Product, Source, advice, cuts, cxx, log, names, parts,
+};
 
 fn count_lines(text: &[u8]) -> usize {
     cxx::tokens(text).filter(|token| token.kind == cxx::Kind::Newline).count()
@@ -25,11 +27,18 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     for cut in cuts::all(data, usize::MAX).take(50) {
         assert!(data[..cut.offset].ends_with(b"\n"));
         let _ = parts::check_text(data, cut);
-        let (part, rest) = (parts::part(&source, Default::default(), cut, 1), parts::rest(&source, cut));
+        let (part, rest) =
+            (parts::part(&source, Default::default(), cut, 1), parts::rest(&source, cut));
         assert!(part.len() + rest.len() > data.len());
     }
-    let options = Options::parse_alone(&words).or_else(|_| Options::parse_alone(&[])).unwrap().options;
-    let compile = Compile { source: source.into(), options, target: "gfx90a".parse().unwrap(), product: Product::Code };
+    let options =
+        Options::parse_alone(&words).or_else(|_| Options::parse_alone(&[])).unwrap().options;
+    let compile = Compile {
+        source: source.into(),
+        options,
+        target: "gfx90a".parse().unwrap(),
+        product: Product::Code,
+    };
     let moved = Macros::movable(&compile, &Vocabulary::of([&words[0][..]]));
     // Each definition stays on its own line, after three for the alarm.
     let count = Macros::default().changes(&moved).count();
