@@ -7,7 +7,7 @@ use std::fs;
 
 pub type Case = fn() -> Vec<Row>;
 
-pub const ALL: [(&str, Case); 17] = [
+pub const ALL: [(&str, Case); 18] = [
     ("clients", crate::clients::rows),
     ("small", small_kernels),
     ("variants", variants),
@@ -15,6 +15,7 @@ pub const ALL: [(&str, Case); 17] = [
     ("split", crate::split::rows),
     ("first", first_compiles),
     ("openings", shared_openings),
+    ("supplied", supplied_header),
     ("tuner", tuner),
     ("hashcat", hashcat),
     ("repeats", repeats),
@@ -222,6 +223,15 @@ fn shared_openings() -> Vec<Row> {
         ("New kernel after standard headers", kernels::after(&includes, "x[1]")),
     ];
     programs.map(|(name, job)| Row::new(name, pair.race(&job, 15), Goal::Ratio(7.0))).into()
+}
+
+/// AMD's library cannot compile it, so the baseline is our own time with the header at hand.
+fn supplied_header() -> Vec<Row> {
+    let Pair { mut ours, sandbox: _sandbox, .. } = Pair::new();
+    let job = kernels::after("#include <limits>\n", "std::numeric_limits<float>::max()");
+    let mut time = |job: Job| back_to_back(&mut ours, &[job], 15)[0];
+    let times = (time(job.clone()), time(job.with(&["-nostdlibinc"])));
+    vec![Row::new("<limits> supplied, against ours with it installed", times, Goal::None)]
 }
 
 fn tuner() -> Vec<Row> {
