@@ -6,7 +6,7 @@ use crate::error::{Error, ErrorKind};
 use crate::model::Context;
 use crate::protocol::{Broken, Channel, Greeting, PROCESS_NAME, within};
 use crate::settings::variable;
-use rustix::process::{Pid, WaitOptions, child_subreaper, getpid, waitpid};
+use rustix::process::{Pid, WaitOptions, getpid, waitpid};
 use std::ffi::OsString;
 use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
@@ -156,7 +156,11 @@ impl Drop for Supervisor {
 /// A container's first process inherits each supervisor, and may never reap a child that it did not
 /// start. So those that have ended are reaped here.
 pub fn reap_orphans() {
-    if !getpid().is_init() && !child_subreaper().is_ok_and(|setting| setting.is_some()) {
+    // Valgrind does not know this call, so the value must be set beforehand.
+    let mut is_subreaper: libc::c_int = 0;
+    // SAFETY: the call writes one `int` to that address.
+    unsafe { libc::prctl(libc::PR_GET_CHILD_SUBREAPER, &raw mut is_subreaper) };
+    if !getpid().is_init() && is_subreaper == 0 {
         return;
     }
     let read = |path: PathBuf| fs::read_to_string(path).unwrap_or_default();

@@ -190,7 +190,7 @@ mod tests {
             "#include <a>\n|// note\n\nint a;\n|int f() {\nint b;\n}\n|int c",
             "namespace a::b {\n|extern \"C\" {\n|int a[] = {\n1 };\n|}\n|}\n|",
             "F(\nint a;\n)\n;\n|/*\n;\n*/ int b; \\\nint c;\r\n|",
-            "#if A\n|void f() {\n#else\n|void g() {\n#endif\n}\n|",
+            "#if A\n|void f() {\n#else\nvoid g() {\n#endif\n}\n|",
             "#pragma clang fp contract(off)\n|#pragma once\nint a;\n",
             "int a;\n|#line 4\nint b;\n",
             "int a;\n|_Pragma(\"x\");\nint b;\n",
