@@ -48,7 +48,7 @@ fn a_passing_failure_to_start_a_worker_is_an_error() {
     let id = Pid::from_child(&ours.process);
     let usual = rustix::process::getrlimit(Resource::Nofile);
     let open = fs::read_dir(format!("/proc/{id}/fd")).unwrap().count() as u64;
-    prlimit(Some(id), Resource::Nofile, Rlimit { current: Some(open + 2), ..usual }).unwrap();
+    prlimit(Some(id), Resource::Nofile, Rlimit { current: Some(open + 1), ..usual }).unwrap();
     ours.compile(&Job::fresh()).fails(COMPILATION, "cannot start the");
     prlimit(Some(id), Resource::Nofile, usual).unwrap();
     ours.compile(&Job::fresh()).ok().by(Plain);
