@@ -94,8 +94,7 @@ impl Compiler {
         } else {
             Action::SourceToRelocatable
         };
-        let placeholder = Data { kind: Kind::Source, name: "unused.o", bytes: b"\n" };
-        let placeholder = [placeholder];
+        let placeholder = [Data { kind: Kind::Source, name: "unused.o", bytes: b"\n" }];
         let compile = |line: &[BString]| self.act(action, target, line, &placeholder);
         let line = unit.command_line(stage);
         let may_leak = self.may_insist_on_freeing

@@ -19,7 +19,7 @@ static ORIGINAL: OnceLock<Option<Executable>> = OnceLock::new();
 #[derive(Clone)]
 pub struct Executable {
     pub path: PathBuf,
-    /// A descriptor that is never closed by us, with the identity of its file.
+    /// A descriptor that stays open until the library is unloaded, with the identity of its file.
     held: Option<(RawFd, (u64, u64))>,
 }
 
@@ -40,12 +40,18 @@ impl Executable {
 
     pub fn path_to_run(&self) -> PathBuf {
         let Some((descriptor, held)) = self.held else { return self.path.clone() };
-        let paths = [self.path.clone(), format!("/proc/self/fd/{descriptor}").into()];
-        // The host may have closed the descriptor, and opened a file of its own under that number.
-        let is_held =
-            |path: &PathBuf| path.metadata().is_ok_and(|file| (file.dev(), file.ino()) == held);
-        paths.into_iter().find(is_held).unwrap_or(self.path.clone())
+        let paths = [self.path.clone(), path_of(descriptor)];
+        paths.into_iter().find(|path| leads_to(path, held)).unwrap_or(self.path.clone())
     }
+}
+
+fn path_of(descriptor: RawFd) -> PathBuf {
+    format!("/proc/self/fd/{descriptor}").into()
+}
+
+/// The host may have closed our descriptor, and opened a file of its own under that number.
+fn leads_to(path: &Path, identity: (u64, u64)) -> bool {
+    path.metadata().is_ok_and(|file| (file.dev(), file.ino()) == identity)
 }
 
 pub fn hold_the_original() -> Option<&'static Executable> {
@@ -56,9 +62,7 @@ pub fn hold_the_original() -> Option<&'static Executable> {
 pub fn release_the_original() {
     let original = ORIGINAL.get().and_then(Option::as_ref);
     if let Some((descriptor, held)) = original.and_then(|original| original.held)
-        && Path::new(&format!("/proc/self/fd/{descriptor}"))
-            .metadata()
-            .is_ok_and(|file| (file.dev(), file.ino()) == held)
+        && leads_to(&path_of(descriptor), held)
     {
         // SAFETY: it is still our descriptor, and each later use checks what it leads to.
         unsafe { libc::close(descriptor) };
