@@ -6,8 +6,9 @@ export DESTDIR ROCM
 BUILT := $(or $(CARGO_TARGET_DIR),target)/release
 CARGO := scripts/with-rocm cargo
 FUZZ_SECONDS ?= 600
+export DIFFERENTIAL_MINUTES ?= 20
 
-.PHONY: all demo test test-clients soak valgrind fuzz bench install uninstall dist
+.PHONY: all demo test test-clients differential soak valgrind fuzz bench install uninstall dist
 
 all: $(BUILT)/hiprtc
 
@@ -30,6 +31,9 @@ test-clients: all
 	ROCM=6.3 $(CARGO) test --release --locked --test clients -- \
 	  $(addprefix --skip=,rocfft bundler first_runs:: split::)
 	ROCM=7.2 $(CARGO) test --release --locked --test clients -- --skip hip_python
+
+differential: all
+	$(CARGO) test --release --locked --test suite -- --ignored --nocapture fresh_seeds
 
 soak: all
 	$(CARGO) test --release --locked --test endurance -- --nocapture soak

@@ -58,7 +58,7 @@ pub mod internal {
     pub use crate::codec::{BUILD_ID, as_path};
     pub use crate::compiler::{advice, files, log, stage};
     pub use crate::model::{
-        Compile, HipVersion, Product, Request, Source, Task, cxx, limits, names, options,
+        Compile, Context, HipVersion, Product, Request, Source, Task, cxx, limits, names, options,
     };
     pub use crate::{api::*, formats::*, host::*, settings::*, toolchain::*};
     #[cfg(feature = "cli")]

@@ -55,7 +55,8 @@ fn kill_at_random(sandbox: &Sandbox, is_over: &AtomicBool) -> usize {
 
 #[test]
 fn a_soak_loses_nothing_and_leaks_nothing() {
-    let (sandbox, peaceful) = (Sandbox::new(), Sandbox::new());
+    let [sandbox, peaceful] =
+        [(); 2].map(|()| Sandbox::lasting(std::time::Duration::from_hours(2)));
     let (mut ours, mut plain) = (sandbox.ours(&[]), peaceful.plain());
     let round = |round: usize| {
         let indexes = round * COMPILES_IN_A_ROUND..(round + 1) * COMPILES_IN_A_ROUND;

@@ -73,7 +73,7 @@ impl Pair {
     /// The times of AMD's library and of ours, for new variants of each job in turn.
     fn race_all(&mut self, jobs: &[Job], rounds: usize) -> Vec<(f64, f64)> {
         let ours = back_to_back(&mut self.ours, jobs, rounds);
-        self.sandbox.wait_for_the_precompiler();
+        self.sandbox.settle();
         back_to_back(&mut self.amds, jobs, rounds).into_iter().zip(ours).collect()
     }
 
@@ -311,7 +311,7 @@ fn threads() -> Vec<Row> {
         driver.batch(2, &jobs).1 / count as f64
     };
     let ours = median((0..5).map(|_| each(&mut pair.ours, 64)).collect());
-    pair.sandbox.wait_for_the_precompiler();
+    pair.sandbox.settle();
     let amds = median((0..5).map(|_| each(&mut pair.amds, 8)).collect());
     vec![Row::new("Two threads against two, for each kernel", (amds, ours), Goal::Ratio(8.0))]
 }

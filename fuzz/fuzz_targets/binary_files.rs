@@ -1,8 +1,8 @@
-//! Code objects, bundles, archives, bitcode, precompiled headers and recordings.
+//! Code objects, bundles, archives, bitcode and recordings.
 
 #![no_main]
 
-use hiprtc::internal::{bitcode, code_object, pch, record};
+use hiprtc::internal::{bitcode, code_object, record};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let _ = hiprtc::inspect(data);
@@ -10,7 +10,6 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         .map(|object| object.pointers(|name| name.len() % 2 == 1));
     let _ = hiprtc::Linker::new().add("input", data);
     let _ = record::Record::parse(data);
-    let _ = pch::tune(&mut data.to_vec());
     if let Ok(module) = bitcode::Module::parse(data) {
         let _ = (module.symbols().count(), module.pointers(|_| true), module.has_source_offsets());
         let _ = module.values();

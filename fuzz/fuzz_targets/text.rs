@@ -3,7 +3,7 @@
 #![no_main]
 
 use bstr::BString;
-use hiprtc::internal::macros::{self, Macros, Vocabulary};
+use hiprtc::internal::macros::{self, Macros};
 use hiprtc::internal::options::Options;
 use hiprtc::internal::stage::{Stage, Staged};
 use hiprtc::internal::{
@@ -26,7 +26,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let source = Source { name: "mine.cu".into(), text: data.into(), headers, expressions };
     for cut in cuts::all(data, usize::MAX).take(50) {
         assert!(data[..cut.offset].ends_with(b"\n"));
-        let _ = parts::check_text(data, cut);
+        let _ = parts::check_scratch_space(data, cut);
         let (part, rest) =
             (parts::part(&source, Default::default(), cut, 1), parts::rest(&source, cut));
         assert!(part.len() + rest.len() > data.len());
@@ -39,10 +39,10 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         target: "gfx90a".parse().unwrap(),
         product: Product::Code,
     };
-    let moved = Macros::movable(&compile, &Vocabulary::of([&words[0][..]]));
-    // Each definition stays on its own line, after three for the alarm.
-    let count = Macros::default().changes(&moved).count();
-    assert_eq!(count_lines(&Macros::default().change_to(&moved)), 4 * count + count.min(1));
+    let moved = Macros::movable(&compile, |name| cxx::mentions(&words[0], name));
+    // Each definition stays on its own line, after the one that names their place.
+    let count = moved.names().count();
+    assert_eq!(count_lines(&moved.directives()), count + count.min(1));
     if let Ok(stage) = Stage::in_memory(&compile.source) {
         assert!(stage.find(&[b"../", data].concat()).1 == Staged::Nothing);
         log::without_stage(data, &stage);

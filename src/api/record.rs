@@ -8,7 +8,7 @@ use crate::codec::{Digest, os_bytes};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{context, journal};
 use crate::model::{Context, Link, Source, Target};
-use crate::settings::{Settings, variable};
+use crate::settings::Settings;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -85,7 +85,7 @@ pub(super) fn keep(
     call: impl Fn() -> Call,
 ) {
     let Some(folder) = &settings.record_folder else { return };
-    let value = |name: &str| Some((name.into(), os_bytes(variable(name)?)));
+    let value = |name: &str| Some((name.into(), os_bytes(std::env::var_os(name)?)));
     let record = Record {
         format: FORMAT,
         working_folder: context.working_folder.clone(),

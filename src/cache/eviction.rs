@@ -40,7 +40,6 @@ impl Entry {
 pub struct Usage {
     pub size: u64,
     pub results: u64,
-    pub shortcuts: u64,
 }
 
 impl Store {
@@ -95,7 +94,6 @@ impl Store {
             |usage, entry| Usage {
                 size: usage.size + entry.size,
                 results: usage.results + u64::from(entry.kind == Kind::Result),
-                shortcuts: usage.shortcuts + u64::from(entry.kind == Kind::Shortcut),
             },
         )
     }

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Result,
-    /// The built-in header, precompiled.
+    /// A precompiled header of release 0.2.0. It is only ever evicted.
     Shortcut,
     /// What was learnt about a toolchain or about earlier programs.
     Note,

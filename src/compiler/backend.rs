@@ -70,7 +70,7 @@ fn inputs(link: &Link, kind: Kind) -> Vec<Data<'_>> {
 /// The caller's options without the preprocessor's, and then the words of `added`.
 fn command_line(link: &Link, added: &str) -> Vec<BString> {
     let flags = link.codegen_options.flags.iter();
-    let flags = flags.filter(|flag| matches!(flag.role, Role::Familiar | Role::Unfamiliar));
+    let flags = flags.filter(|flag| flag.role == Role::Other);
     let added = added.split(' ').chain(["-Qunused-arguments"]).map(BString::from);
     flags.flat_map(|flag| flag.words.iter().cloned()).chain(added).collect()
 }

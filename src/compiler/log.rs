@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 use std::path::Path;
 
 pub fn without_stage(log: &[u8], stage: &Stage) -> String {
-    let folders = [stage.include_folder(), stage.path("builtin/"), PROGRAM_FOLDER.into()];
+    let folders = [stage.include_folder(), PROGRAM_FOLDER.into()];
     let log = folders.iter().fold(log.to_vec(), |log, folder| log.replace(folder, ""));
     log.to_str_lossy().into_owned()
 }
@@ -82,7 +82,7 @@ fn generated_place(line: &str, compile: &Compile) -> Option<String> {
 }
 
 /// Whether it is a line of source or of markers under a diagnostic.
-fn is_excerpt(line: &str) -> bool {
+pub fn is_excerpt(line: &str) -> bool {
     line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|')
 }
 

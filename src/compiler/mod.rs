@@ -5,6 +5,7 @@ mod backend;
 pub mod files;
 mod link;
 pub mod log;
+mod remarks;
 pub mod stage;
 pub mod unit;
 
@@ -13,7 +14,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::formats::{bitcode::Module, code_object::CodeObject};
 use crate::model::names::is_table;
 use crate::model::{
-    Compile, Context, Input, Installation, Outcome, Output, Product, Request, Role, ServedBy,
+    Compile, Context, Effect, Input, Installation, Outcome, Output, Product, Request, ServedBy,
     Source, Target, Task,
 };
 use crate::toolchain::comgr::{Action, Comgr, Data, Kind, Step};
@@ -21,7 +22,7 @@ use bstr::{BString, ByteSlice};
 use files::Files;
 use stage::{Stage, TEMPORARY_ROOT, cannot_write};
 use std::sync::Arc;
-use unit::{BUILTIN_HEADER, SLOTS, Unit, slot_file};
+use unit::{SLOTS, Unit, slot_file};
 
 pub struct Compiler {
     comgr: Comgr,
@@ -48,13 +49,14 @@ impl Compiler {
         Ok(Self { comgr, builtin_header, folder_on_disk, may_insist_on_freeing })
     }
 
+    pub fn llvm_version(&self) -> Option<u32> {
+        self.comgr.llvm_version
+    }
+
     /// Serves `request` as AMD's library would.
     pub fn plain(&self, request: &Request) -> Outcome {
         let outcome = match &request.task {
-            Task::Compile(compile) => self.stage(&compile.source).and_then(|stage| {
-                let run = self.run(&Unit::plain(compile, &stage), &stage, Files::default())?;
-                self.finish(&request.context, compile, run, ServedBy::Plain)
-            }),
+            Task::Compile(compile) => self.compile(&request.context, compile),
             Task::Link(link) => self.link(link),
             Task::ListTargets => {
                 let lines = self.comgr.targets().into_iter().map(|target| format!("{target}\n"));
@@ -65,9 +67,19 @@ impl Compiler {
         outcome.unwrap_or_else(|error| Outcome::new(ServedBy::Plain, Err(error)))
     }
 
+    fn compile(&self, context: &Context, compile: &Compile) -> Result<Outcome> {
+        let stage = self.stage(&compile.source)?;
+        let unit = Unit::plain(compile, &stage);
+        let mut run = self.run(&unit, &stage, Files::default())?;
+        if unit::trips_over_directive(&run.log) {
+            run = self.run(&Unit { uses_line_markers: true, ..unit }, &stage, Files::default())?;
+        }
+        self.finish(context, compile, run, ServedBy::Plain)
+    }
+
     pub fn stage(&self, source: &Arc<Source>) -> Result<Stage> {
         match &self.folder_on_disk {
-            Some(folder) => Stage::on_disk(folder, source),
+            Some(folder) => Stage::on_disk(folder, source, &self.builtin_header),
             None => Stage::in_memory(source),
         }
     }
@@ -75,18 +87,15 @@ impl Compiler {
     /// Runs clang, which sees `files` with the unit's own added.
     pub fn run(&self, unit: &Unit, stage: &Stage, mut files: Files) -> Result<Run> {
         files.main_file = unit.main_file();
+        files.builtin_header = self.builtin_header.clone();
         let generated = &mut files.generated;
-        generated.insert(BUILTIN_HEADER.into(), self.builtin_header.clone());
         generated.entry(unit.main_file()).or_insert_with(|| unit.main_text().into());
         generated.extend((0..SLOTS).map(|slot| (slot_file(slot).into(), Arc::default())));
-        let mut unit = unit.clone();
         if stage.is_on_disk() {
             let write = |(name, text)| std::fs::write(as_path(&stage.path(name)), text);
             generated.iter().try_for_each(write).map_err(cannot_write)?;
         } else {
             files::with(|current| *current = Files { stage: Some(stage.clone()), ..files });
-            // The process ends with its compile, so clang need free nothing.
-            unit.extra.extend(["-no-clear-ast-before-backend", "-disable-free"].map(BString::from));
         }
         let Compile { target, product, options, .. } = unit.compile;
         let action = if *product == Product::Bitcode {
@@ -97,15 +106,13 @@ impl Compiler {
         let placeholder = [Data { kind: Kind::Source, name: "unused.o", bytes: b"\n" }];
         let compile = |line: &[BString]| self.act(action, target, line, &placeholder);
         let line = unit.command_line(stage);
-        let may_leak = self.may_insist_on_freeing
-            && !stage.is_on_disk()
-            && !options.has_side_outputs
-            && *product != Product::Bitcode;
+        let may_leak =
+            unit.skips_clean_up && self.may_insist_on_freeing && *product != Product::Bitcode;
         let leaking = may_leak.then(|| compile(&unit::without_freeing(&line)));
         let Step { product, log } = leaking
             .filter(|step| !step.log.contains_str(unit::NOTHING_TO_SWALLOW))
             .unwrap_or_else(|| compile(&line));
-        let inputs = self.inputs(options.has(&Role::Unfamiliar))?;
+        let inputs = self.inputs(options.has_effect(Effect::Unfamiliar))?;
         Ok(Run { product, log: log::without_stage(&log, stage), inputs })
     }
 
@@ -152,7 +159,8 @@ impl Compiler {
             }
             _ => {}
         }
-        let log = log::readable(&run.log, compile);
+        let log = remarks::at_their_statements(&run.log, &compile.source, &self.builtin_header);
+        let log = log::readable(&log, compile);
         let result = match run.product {
             Some(code) => {
                 Ok(Output { lowered_names: lowered_names(compile, &code), code: code.into(), log })

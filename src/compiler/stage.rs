@@ -2,7 +2,7 @@
 
 use crate::codec::{Digest, as_path};
 use crate::error::{ErrorKind, Result};
-use crate::model::Source;
+use crate::model::{Source, cxx};
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,6 +13,9 @@ pub const MEMORY_ROOT: &str = "/hiprtc-f3a9c1d7";
 pub const TEMPORARY_ROOT: &str = "/hiprtc-f3a9c1d7-tmp";
 /// Clang sees the program here even if the stage is on disk, so no result holds a temporary path.
 pub const PROGRAM_FOLDER: &str = "/hiprtc-f3a9c1d7/program/";
+
+/// It lies among the program's headers, unless one of those has this name and takes its place.
+pub const BUILTIN_HEADER: &str = "hiprtc_runtime.h";
 
 /// On disk nothing stops a search at the root, so the headers lie this much deeper.
 const DEPTH_ON_DISK: usize = 64;
@@ -33,6 +36,7 @@ enum Node {
     Header(BString),
     /// For a program that includes itself.
     Program,
+    BuiltinHeader,
 }
 
 /// What lies at a path.
@@ -41,6 +45,8 @@ pub enum Staged<'a> {
     Nothing,
     Folder,
     File(&'a [u8]),
+    /// Only a compiler has its text.
+    BuiltinHeader,
 }
 
 impl Staged<'_> {
@@ -49,6 +55,7 @@ impl Staged<'_> {
         match self {
             Self::Nothing => None,
             Self::Folder => Some(Digest::from_bytes([0; _])),
+            Self::BuiltinHeader => Some(Digest::from_bytes([1; _])),
             Self::File(text) => Some(blake3::hash(text)),
         }
     }
@@ -60,10 +67,11 @@ impl Stage {
     }
 
     /// For the host's process, where the compiler's calls cannot be intercepted.
-    pub fn on_disk(root: &[u8], source: &Arc<Source>) -> Result<Self> {
+    pub fn on_disk(root: &[u8], source: &Arc<Source>, builtin_header: &[u8]) -> Result<Self> {
         let stage = Self::new(root, source, DEPTH_ON_DISK)?;
         let write = |path: &BString| match stage.at(path) {
             Staged::File(text) => fs::write(as_path(&stage.path(path)), text),
+            Staged::BuiltinHeader => fs::write(as_path(&stage.path(path)), builtin_header),
             _ => fs::create_dir_all(as_path(&stage.path(path))),
         };
         stage.nodes.keys().try_for_each(write).map_err(cannot_write)?;
@@ -71,8 +79,9 @@ impl Stage {
     }
 
     fn new(root: &[u8], source: &Arc<Source>, spare_depth: usize) -> Result<Self> {
+        let source = &with_itself_as_header(source);
         let depth = spare_depth + source.headers.keys().map(|name| climb(name)).max().unwrap_or(0);
-        let nodes = ["", "builtin", "program"].map(|folder| (folder.into(), Node::Folder)).into();
+        let nodes = ["", "program"].map(|folder| (folder.into(), Node::Folder)).into();
         let mut stage = Self { root: root.into(), source: source.clone(), depth, nodes };
         let include = format!("include/{}", "(up)/".repeat(depth));
         stage.add(format!("{include}.").as_bytes(), Node::Folder).expect("the stage is empty");
@@ -90,6 +99,7 @@ impl Stage {
                     .because(format!("no file can be the header '{name}': {why}"))
             })?;
         }
+        stage.nodes.entry((include + BUILTIN_HEADER).into()).or_insert(Node::BuiltinHeader);
         Ok(stage)
     }
 
@@ -123,6 +133,7 @@ impl Stage {
             Node::Folder => Staged::Folder,
             Node::Header(name) => Staged::File(&self.source.headers[name]),
             Node::Program => Staged::File(&self.source.text),
+            Node::BuiltinHeader => Staged::BuiltinHeader,
         }
     }
 
@@ -138,11 +149,44 @@ impl Stage {
         self.path(format!("include/{}", "(up)/".repeat(self.depth)))
     }
 
+    pub fn builtin_header(&self) -> BString {
+        [&self.include_folder()[..], BUILTIN_HEADER.as_bytes()].concat().into()
+    }
+
+    pub fn has_builtin_header(&self) -> bool {
+        self.at(&self.builtin_header()[self.root.len() + 1..]) == Staged::BuiltinHeader
+    }
+
     /// Each header that has an absolute name, with the file that holds it.
     pub fn absolute_headers(&self) -> impl Iterator<Item = (&BString, BString)> {
         let names = self.source.headers.keys().filter(|name| name.starts_with(b"/"));
         names.map(|name| (name, self.path(absolute_file(name))))
     }
+}
+
+/// Lets `#include __FILE__` find a program whose name is more than a plain file name. A program that
+/// spells that name out means some other file by it.
+fn with_itself_as_header(source: &Arc<Source>) -> Arc<Source> {
+    let (name, text) = (&source.name, &source.text);
+    let has_computed_include = || {
+        let tokens: Vec<_> = cxx::tokens(text).filter(|token| token.text != b"(").collect();
+        tokens.windows(2).any(|pair| {
+            matches!(pair[0].text, b"include" | b"__has_include")
+                && pair[1].kind == cxx::Kind::Identifier
+        })
+    };
+    let spells_name = |[open, close]: [&[u8]; 2]| text.contains_str([open, name, close].concat());
+    let may_include_itself = file_name(name) != Some(name)
+        && ["__FILE__", "__BASE_FILE__"].iter().any(|word| text.contains_str(word))
+        && !source.headers.contains_key(name)
+        && ![[&b"\""[..], b"\""], [b"<", b">"]].into_iter().any(spells_name)
+        && has_computed_include();
+    if !may_include_itself {
+        return source.clone();
+    }
+    let mut source = Source::clone(source);
+    source.headers.insert(name.clone(), text.clone());
+    source.into()
 }
 
 /// The last part of a program's name, if a file can have it.

@@ -1,12 +1,10 @@
 //! One run of clang: its main file and its command line.
 
+use super::advice;
 use super::stage::{PROGRAM_FOLDER, Stage, file_name};
 use crate::model::options::Flag;
-use crate::model::{Compile, Product, Role, Source, cxx, names};
+use crate::model::{Compile, Effect, Product, Role, Source, cxx, names};
 use bstr::{BString, ByteSlice};
-
-/// From the root of the stage.
-pub const BUILTIN_HEADER: &str = "builtin/hiprtc_runtime.h";
 
 /// The forced includes of a padded unit, at each of which a compile can pause. The first comes
 /// before the caller's own forced includes, and the others after them.
@@ -21,8 +19,10 @@ pub struct Unit<'a> {
     pub flags: Vec<&'a Flag>,
     /// The size of a main file that is a comment and then the program. Such a unit has slots.
     pub padded_size: Option<usize>,
-    /// For clang's front end, without `-Xclang`.
-    pub extra: Vec<BString>,
+    /// The process ends with its compile, so clang need free nothing.
+    pub skips_clean_up: bool,
+    /// `# 1 "name"` for `#line 1 "name"`. Some warnings object to it, but it has no word to poison.
+    pub uses_line_markers: bool,
 }
 
 impl<'a> Unit<'a> {
@@ -35,19 +35,36 @@ impl<'a> Unit<'a> {
             compile,
             flags: compile.options.flags.iter().collect(),
             padded_size,
-            extra: Vec::new(),
+            skips_clean_up: false,
+            uses_line_markers: false,
         }
+    }
+
+    /// For checkpoints. `flags` lacks the macros that the slots define.
+    pub fn padded(
+        compile: &'a Compile,
+        flags: Vec<&'a Flag>,
+        size: usize,
+        skips_clean_up: bool,
+    ) -> Self {
+        Self { compile, flags, padded_size: Some(size), skips_clean_up, uses_line_markers: false }
     }
 
     /// From the root of the stage. Only the names of side outputs depend on it.
     pub fn main_file(&self) -> BString {
         let name = file_name(&self.compile.source.name);
-        let name = name.filter(|_| self.compile.options.has_side_outputs);
+        let name = name.filter(|_| self.compile.options.has_effect(Effect::SideOutput));
         [b"program/", name.unwrap_or(b"(program)")].concat().into()
     }
 
     pub fn main_text(&self) -> Vec<u8> {
-        let text = ending(&self.compile.source, 0, 1);
+        let mut pieces = ending(&self.compile.source, 0, 1);
+        if self.uses_line_markers {
+            let [name, _, expressions] = &mut pieces;
+            *name = name.replacen("#line", "#", 1);
+            *expressions = expressions.replace("\n#line", "\n#");
+        }
+        let text = pieces.concat();
         match self.padded_size {
             Some(size) => {
                 [&filler(size)[..size - text.len() - END_OF_FILLER.len()], END_OF_FILLER, &text]
@@ -72,9 +89,9 @@ impl<'a> Unit<'a> {
             }
         }
         for_frontend.extend(stage.absolute_headers().flat_map(|(name, file)| remap(name, &file)));
-        let folders = [stage.include_folder(), stage.path("builtin/"), PROGRAM_FOLDER.into()];
+        let folders = [stage.include_folder(), PROGRAM_FOLDER.into()];
         line.extend(folders.iter().map(|folder| rename(folder, b"")));
-        if self.flags.iter().any(|flag| flag.may_ask_for_debug_information()) {
+        if self.compile.options.has_effect(Effect::DebugInfo) {
             line.push(rename(&in_program_folder(main_name), &source.name));
         }
         line.push("-fdebug-compilation-dir=.".into());
@@ -84,7 +101,7 @@ impl<'a> Unit<'a> {
         for flag in &self.flags {
             line.extend(flag.words.iter().cloned());
             if flag.role == Role::BuiltinHeader {
-                line.extend(["-include".into(), stage.path(BUILTIN_HEADER)]);
+                line.extend(["-include".into(), stage.builtin_header()]);
                 line.extend(slots.next().into_iter().flatten());
             }
         }
@@ -102,7 +119,9 @@ impl<'a> Unit<'a> {
             Product::Code | Product::Bitcode => &[],
         };
         for_frontend.extend(emit.iter().map(|word| (*word).into()));
-        for_frontend.extend(self.extra.iter().cloned());
+        if self.skips_clean_up {
+            for_frontend.extend(["-no-clear-ast-before-backend".into(), "-disable-free".into()]);
+        }
         line.extend(for_frontend.into_iter().flat_map(|word| ["-Xclang".into(), word]));
         // COMGR adds its own input last. That is an object file by its name, and so is ignored.
         line.extend(["-x".into(), "hip".into(), in_program_folder(main_name).into()]);
@@ -125,14 +144,20 @@ pub const NOTHING_TO_SWALLOW: &str = "unknown argument: '-amdgpu-internalize-sym
 
 /// From the root of the stage. It lies beside the main file, so that it finds the same headers.
 pub fn slot_file(slot: usize) -> String {
-    format!("program/(slot {slot})")
+    format!("program/(f3a9c1d7 slot {slot})")
 }
 
-/// The program from byte `start` on, which begins `line`, and then its name expressions. This is
+/// A `#line` directive, the program from byte `start` on, and its name expressions. The directive is
 /// all that tells clang the program's name, unless there is debug information.
-pub fn ending(source: &Source, start: usize, line: usize) -> Vec<u8> {
+pub fn ending(source: &Source, start: usize, line: usize) -> [Vec<u8>; 3] {
     let definitions = names::definitions(&source.expressions);
-    [line_directive(line, &source.name).as_bytes(), &source.text[start..], &definitions].concat()
+    [line_directive(line, &source.name).into(), source.text[start..].into(), definitions]
+}
+
+/// Whether the program has poisoned the word `line`, and clang has met one of our directives.
+pub fn trips_over_directive(log: &str) -> bool {
+    let errors = advice::errors(log);
+    errors.iter().any(|error| error.message.contains("poisoned") && error.source.contains("#line "))
 }
 
 pub fn line_directive(line: usize, name: &[u8]) -> String {
@@ -141,7 +166,8 @@ pub fn line_directive(line: usize, name: &[u8]) -> String {
 
 /// `None` if the program is too long for any. There is room to open its conditionals again.
 pub fn padded_size(source: &Source) -> Option<usize> {
-    let needed = source.text.len() + ending(source, source.text.len(), 1).len() + (16 << 10);
+    let needed =
+        source.text.len() + ending(source, source.text.len(), 1).concat().len() + (16 << 10);
     PADDED_SIZES.into_iter().find(|size| needed < *size)
 }
 
@@ -175,6 +201,10 @@ const PLACEHOLDER_ID: &str = "c10672774c881278";
 /// Units that get linked together need different ids. The symbols that hold one lie in the
 /// bitcode's string tables as plain bytes.
 pub fn with_own_id(bitcode: &[u8], compile: &Compile) -> Vec<u8> {
+    bitcode.replace(PLACEHOLDER_ID, own_id(compile))
+}
+
+pub fn own_id(compile: &Compile) -> String {
     // Comments and line endings must not change the code.
     fn words(text: &[u8]) -> Vec<&[u8]> {
         let tokens = cxx::tokens(text).filter(|token| token.kind != cxx::Kind::Newline);
@@ -184,5 +214,5 @@ pub fn with_own_id(bitcode: &[u8], compile: &Compile) -> Vec<u8> {
     let headers: Vec<_> = headers.iter().map(|(name, text)| (name, words(text))).collect();
     let options: Vec<_> = compile.options.words().collect();
     let id = crate::codec::lasting_digest(&(name, words(text), headers, expressions, options));
-    bitcode.replace(PLACEHOLDER_ID, &id.to_hex()[..PLACEHOLDER_ID.len()])
+    id.to_hex()[..PLACEHOLDER_ID.len()].into()
 }

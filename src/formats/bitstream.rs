@@ -1,4 +1,4 @@
-//! LLVM's bitstream container, which holds both bitcode and precompiled headers.
+//! LLVM's bitstream container, which holds bitcode.
 
 use super::FormatError::{self, Damaged};
 use std::collections::HashMap;
@@ -23,8 +23,6 @@ pub struct Record<'a> {
     pub code: u64,
     pub operands: Vec<u64>,
     pub blob: &'a [u8],
-    /// The bit at which the code starts, if the record is not abbreviated.
-    pub plain_at: Option<usize>,
 }
 
 /// What lies directly in a block, in order.
@@ -234,10 +232,9 @@ impl<'a> Bits<'a> {
     }
 
     fn plain_record(&mut self) -> Result<Record<'a>> {
-        let plain_at = Some(self.position);
         let code = self.variable(6)?;
         let operands = (0..self.count(6)?).map(|_| self.variable(6)).collect::<Result<_>>()?;
-        Ok(Record { code, operands, blob: &[], plain_at })
+        Ok(Record { code, operands, blob: &[] })
     }
 
     fn record(&mut self, abbreviation: &[Operand]) -> Result<Record<'a>> {
@@ -341,13 +338,4 @@ impl Writer {
             self.position += 1;
         }
     }
-}
-
-/// Writes a plain record over one of the same size in bits that starts at `position`.
-pub fn overwrite_record(stream: &mut [u8], position: usize, code: u64, operands: &[u64]) {
-    let first = position / 8;
-    let mut writer = Writer { bytes: stream[first..].into(), position: position % 8 };
-    writer.code_and_operands(code, operands);
-    let size = writer.position.div_ceil(8);
-    stream[first..][..size].copy_from_slice(&writer.bytes[..size]);
 }

@@ -4,7 +4,6 @@ pub mod bitcode;
 pub mod bitstream;
 pub mod bundle;
 pub mod code_object;
-pub mod pch;
 pub mod relocatable;
 
 /// Data is not what it should be. The text completes "the input ...".

@@ -8,6 +8,7 @@ use crate::settings::variable;
 use crate::toolchain;
 use bstr::{BString, ByteSlice};
 use std::env;
+use std::path::PathBuf;
 
 /// Variables that AMD's library reads itself.
 pub const COMPILE_OPTIONS: &str = "HIPRTC_COMPILE_OPTIONS_APPEND";
@@ -38,18 +39,27 @@ pub fn current() -> Result<Context> {
 }
 
 pub fn defaults(context: &Context) -> Defaults {
-    let is_on = |value: &str| {
-        value == "true" || value.trim().parse::<i64>().is_ok_and(|number| number != 0)
-    };
     let split = variable(SPLIT_COMPILE)
         .map(|count| [b"--split-compile=", &os_bytes(count)[..]].concat().into());
     Defaults {
         hip_version: context.rocm.hip_version,
-        workgroup_processor_mode: variable(WORKGROUP_MODE)
-            .is_none_or(|value| is_on(&value.to_string_lossy())),
+        workgroup_processor_mode: env::var_os(WORKGROUP_MODE)
+            .is_none_or(|value| is_on(&os_bytes(value))),
         appended: split.into_iter().chain(words_of(COMPILE_OPTIONS)).collect(),
         cores: || std::thread::available_parallelism().map_or(1, usize::from),
     }
+}
+
+/// As AMD's library reads a switch: `true`, or whatever C's `atoi` does not take for 0.
+fn is_on(value: &[u8]) -> bool {
+    let signed = value.trim_ascii_start();
+    let number = signed.strip_prefix(b"-").or(signed.strip_prefix(b"+")).unwrap_or(signed);
+    value == b"true" || number.iter().take_while(|byte| byte.is_ascii_digit()).any(|d| *d != b'0')
+}
+
+/// The folders that the user has chosen for temporary files, as Python looks for them.
+pub fn temporary_folders() -> Vec<PathBuf> {
+    ["TMPDIR", "TEMP", "TMP"].into_iter().filter_map(variable).map(PathBuf::from).collect()
 }
 
 pub fn words_of(name: &str) -> Vec<BString> {

@@ -57,7 +57,7 @@ fn log_line(request: &Request, settings: &Settings, outcome: &Outcome, time: Dur
 }
 
 fn nearest_change(request: &Request, settings: &Settings) -> Option<nearest::Change> {
-    let as_compiled = request.without_temporary_folder(&std::env::temp_dir());
+    let as_compiled = request.without_temporary_folder(&super::context::temporary_folders());
     nearest::explain(&Store::open(&settings.cache), as_compiled.as_ref().unwrap_or(request))
 }
 

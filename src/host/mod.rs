@@ -19,8 +19,8 @@ pub use caller::Canceller;
 
 use crate::cache::Store;
 use crate::compiler::log;
-use crate::error::ErrorKind;
-use crate::model::{Miss, Outcome, Request, ServedBy};
+use crate::error::{Error, ErrorKind};
+use crate::model::{Assumption, Context, Miss, Outcome, Request, ServedBy};
 use crate::protocol::{Reply, Way, Work};
 use crate::settings::{Mode, Settings};
 use caching::Lookup;
@@ -57,8 +57,9 @@ pub fn serve_all(
 
 fn serve(given: &Arc<Request>, settings: &Settings, canceller: &Canceller) -> Outcome {
     let start = Instant::now();
-    let request =
-        &given.without_temporary_folder(&std::env::temp_dir()).map_or(given.clone(), Arc::new);
+    let request = &given
+        .without_temporary_folder(&context::temporary_folders())
+        .map_or(given.clone(), Arc::new);
     let caller = || Caller::new(&request.context, settings, canceller);
     let plain = || Outcome { miss: Some(Miss::CacheOff), ..run(request, Way::Plain, &caller()) };
     let mut outcome = match settings.mode {
@@ -111,15 +112,30 @@ fn run_job(request: &Arc<Request>, way: Way, caller: &Caller) -> Outcome {
         caller.start_the_clock();
         pool::ask(Work::Serve(request.clone(), way), caller)
     });
+    let in_process = |why: String| {
+        let mut outcome = in_process::run(request);
+        outcome.remarks.push(format!("no worker can start: {why}"));
+        outcome
+    };
     let error = match reply {
         Ok(Reply::Served(outcome)) => return *outcome,
-        Err(NoWorker::Absent(why)) => {
-            let mut outcome = in_process::run(request);
-            outcome.remarks.push(format!("no worker can start: {why}"));
-            return outcome;
-        }
-        Ok(_) => ErrorKind::Unavailable.because("the worker answered another question"),
+        Ok(Reply::Unfit(broken)) => return in_process(format!("the probe of {broken} fails")),
+        Err(NoWorker::Absent(why)) => return in_process(why),
+        Ok(_) => unexpected_reply(),
         Err(NoWorker::Failed(error)) => error,
     };
     Outcome::new(ServedBy::Plain, Err(error))
+}
+
+/// Runs every probe on the compiler, and gives the assumptions that do not hold for it.
+pub fn probe(context: &Context, settings: &Settings) -> Result<Vec<Assumption>, NoWorker> {
+    let canceller = Canceller::default();
+    match pool::ask(Work::Probe(context.clone()), &Caller::new(context, settings, &canceller))? {
+        Reply::Probed(broken) => broken.map_err(NoWorker::Failed),
+        _ => Err(NoWorker::Failed(unexpected_reply())),
+    }
+}
+
+fn unexpected_reply() -> Error {
+    ErrorKind::Unavailable.because("the worker answered another question")
 }

@@ -48,6 +48,29 @@ pub fn identifiers(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     tokens(text).filter(|token| token.kind == Kind::Identifier).map(|token| token.text)
 }
 
+/// Whether `word` stands anywhere in `text`, comments and literals included.
+pub fn mentions(text: &[u8], word: &[u8]) -> bool {
+    let joins = |byte: Option<&u8>| byte.is_some_and(|b| b.is_ascii_alphanumeric() || *b == b'_');
+    text.find_iter(word).any(|at| !joins(text[..at].last()) && !joins(text.get(at + word.len())))
+}
+
+/// The text with each line that ends in a backslash, or in its trigraph, joined to the next.
+pub fn without_splices(text: &[u8]) -> Vec<u8> {
+    let text = text.replace("??/", "\\");
+    let mut pieces = text.split_str("\\");
+    let mut joined = pieces.next().unwrap_or_default().to_vec();
+    for piece in pieces {
+        let spaces = piece.find_not_byteset(" \t\x0b\x0c").unwrap_or(piece.len());
+        match &piece[spaces..] {
+            [b'\r', b'\n', rest @ ..] | [b'\n', b'\r', rest @ ..] | [b'\r' | b'\n', rest @ ..] => {
+                joined.extend(rest);
+            }
+            _ => joined.extend([b"\\", piece].concat()),
+        }
+    }
+    joined
+}
+
 /// A string literal that holds exactly `bytes`.
 pub fn string_literal(bytes: &[u8]) -> String {
     let mut literal = String::from('"');

@@ -1,20 +1,21 @@
 //! A compile is a function from a [`Request`] to an [`Outcome`]. Both are plain data.
 
+pub mod assumptions;
 pub mod cxx;
 mod inputs;
 mod installation;
 pub mod limits;
 pub mod names;
-mod nvrtc;
 pub mod options;
 pub mod outcome;
 pub mod split;
 pub mod target;
 
+pub use assumptions::Assumption;
 pub use inputs::{Found, Input, Stamp};
 pub use installation::{HipVersion, Installation};
 pub use names::NameExpression;
-pub use options::{Options, Role};
+pub use options::{Effect, Options, Role};
 pub use outcome::{Miss, Outcome, Output, ServedBy};
 pub use target::Target;
 
@@ -22,8 +23,18 @@ use crate::codec::{Digest, as_path, digest, os_bytes};
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+/// With these, COMGR writes more than the result, or passes options that we do not see.
+pub const COMGR_DEBUGGING: [&str; 6] = [
+    "AMD_COMGR_DRIVER_OPTIONS_APPEND",
+    "AMD_COMGR_SAVE_TEMPS",
+    "AMD_COMGR_SAVE_LLVM_TEMPS",
+    "AMD_COMGR_REDIRECT_LOGS",
+    "AMD_COMGR_EMIT_VERBOSE_LOGS",
+    "AMD_COMGR_TIME_STATISTICS",
+];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
@@ -103,16 +114,8 @@ impl Request {
 
     /// Whether an earlier result can stand in for this one: it has no side outputs.
     pub fn is_repeatable(&self) -> bool {
-        const COMGR_DEBUGGING: [&str; 6] = [
-            "AMD_COMGR_DRIVER_OPTIONS_APPEND",
-            "AMD_COMGR_SAVE_TEMPS",
-            "AMD_COMGR_SAVE_LLVM_TEMPS",
-            "AMD_COMGR_REDIRECT_LOGS",
-            "AMD_COMGR_EMIT_VERBOSE_LOGS",
-            "AMD_COMGR_TIME_STATISTICS",
-        ];
         !COMGR_DEBUGGING.iter().any(|name| self.context.is_set(name))
-            && self.options().is_some_and(|options| !options.has_side_outputs)
+            && self.options().is_some_and(|options| !options.has_effect(Effect::SideOutput))
     }
 
     /// The options that could leave state behind in LLVM.
@@ -122,7 +125,7 @@ impl Request {
             _ => &[],
         };
         let flags = self.options().into_iter().flat_map(|options| &options.flags);
-        let flags = flags.filter(|flag| flag.role == Role::Unfamiliar);
+        let flags = flags.filter(|flag| flag.has(Effect::Unfamiliar));
         flags.flat_map(|flag| &flag.words).chain(link_options)
     }
 
@@ -142,18 +145,12 @@ impl Request {
     ///
     /// CuPy names each program by a new one, and so would never get a hit. AMD's `__FILE__` has a
     /// random folder too, so no program can count on it. Debug information keeps the whole name.
-    pub fn without_temporary_folder(&self, temporary: &Path) -> Option<Self> {
+    pub fn without_temporary_folder(&self, chosen: &[PathBuf]) -> Option<Self> {
         let Task::Compile(compile) = &self.task else { return None };
         let (source, path) = (&compile.source, as_path(&compile.source.name));
         let name = os_bytes(path.file_name()?);
-        let is_temporary = ["/tmp", "/var/tmp", "/dev/shm"]
-            .map(Path::new)
-            .into_iter()
-            .chain([temporary])
-            .any(|folder| path.starts_with(folder))
-            || path.is_absolute() && os_bytes(path.parent()?.file_name()?).starts_with(b"tmp");
-        let has_debug_information =
-            compile.options.flags.iter().any(options::Flag::may_ask_for_debug_information);
+        let is_temporary = is_in_temporary_folder(path, chosen);
+        let has_debug_information = compile.options.has_effect(Effect::DebugInfo);
         (is_temporary && !has_debug_information && !source.headers.contains_key(&name)).then(|| {
             let source = Arc::new(Source { name, ..Source::clone(source) });
             Self {
@@ -174,6 +171,17 @@ impl Request {
             Task::ListTargets => "list of targets".into(),
         }
     }
+}
+
+/// The user may keep sources in a folder that `TMPDIR` names, so there only the folders that
+/// Python's `tempfile` makes count.
+fn is_in_temporary_folder(path: &Path, chosen: &[PathBuf]) -> bool {
+    let is_made_by_python = |folder: &Path| {
+        folder.file_name().is_some_and(|name| os_bytes(name).starts_with(b"tmp"))
+            && chosen.iter().any(|chosen| folder.parent() == Some(chosen))
+    };
+    ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|folder| path.starts_with(folder))
+        || path.parent().is_some_and(is_made_by_python)
 }
 
 impl Context {

@@ -84,7 +84,7 @@ pub fn definitions(expressions: &[NameExpression]) -> Vec<u8> {
         variables += &match number {
             1 => format!("}};\n{host_use}\n"),
             _ => format!(
-                "extern \"C++\" {{ __extension__ static __device__ __attribute__((used)) \
+                "extern \"C++\" {{ __extension__ static __device__ __attribute__((__used__)) \
                  char {VARIABLE}{number}[0]; {host_use} }}\n"
             ),
         };

@@ -1,6 +1,6 @@
 //! What `--split-compile` adds to a request.
 
-use super::options::{Flag, Options, starts_with_any};
+use super::options::{Effect, Options};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,16 +31,7 @@ impl Split {
     }
 }
 
-/// Whether an option may set how the code generator treats floating-point numbers. Clang ignores
-/// such options, `-ffp-contract=fast` above all, when its input is bitcode.
+/// Whether an option sets how the code generator treats floating-point numbers.
 pub fn changes_arithmetic(options: &Options) -> bool {
-    const PREFIXES: &str = "-Ofast -ffast-math -ffp- -funsafe-math -ffinite-math -fapprox-func \
-        -fno-honor- -fno-signed-zeros -fassociative-math -freciprocal-math -frounding-math -cl- \
-        -menable- -mreassociate";
-    names(options).any(|name| starts_with_any(name, PREFIXES))
-}
-
-/// Each option without its separate value. For one that `-Xclang` passes on, that one.
-pub fn names(options: &Options) -> impl DoubleEndedIterator<Item = &[u8]> {
-    options.flags.iter().map(Flag::option)
+    options.has_effect(Effect::Arithmetic)
 }

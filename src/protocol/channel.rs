@@ -14,7 +14,7 @@ use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 const LONGEST_MESSAGE: u64 = 1 << 32;
-const ANCILLARY_SPACE: usize = rustix::cmsg_space!(ScmRights(2));
+const ANCILLARY_SPACE: usize = rustix::cmsg_space!(ScmRights(3));
 
 #[derive(Debug, PartialEq)]
 pub enum Broken {

@@ -8,7 +8,8 @@ mod channel;
 pub use channel::{Broken, Channel, FOREVER, Patience, within};
 
 use crate::codec::Digest;
-use crate::model::{Context, Outcome, Request};
+use crate::error::Error;
+use crate::model::{Assumption, Context, Outcome, Request};
 use crate::settings::CacheSettings;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,8 @@ pub enum Work {
     Serve(Arc<Request>, Way),
     /// Work out the toolchain's identity.
     Identify(Context),
+    /// Run the probes, whatever is known of the compiler.
+    Probe(Context),
     /// Ask the remote cache.
     Fetch(Digest),
     /// The host has stored a result: upload it if it is given, and keep the cache under its limit.
@@ -52,6 +55,10 @@ pub enum Reply {
     /// The job goes on, and has used the processor since the last such reply.
     Working,
     Served(Box<Outcome>),
+    /// No worker can run this compiler, which breaks that assumption.
+    Unfit(Assumption),
+    /// The assumptions that do not hold.
+    Probed(Result<Vec<Assumption>, Error>),
     Identified(Result<Digest, String>),
     Fetched(Result<Option<BString>, String>),
 }

@@ -12,6 +12,9 @@ use serde::{Deserialize, Serialize};
 /// Clang would read these otherwise than our lexer does.
 const UNFOLLOWED: [&str; 4] = ["??/", "??=", "??'", "%:"];
 
+/// Clang can warn of a `#line` above this.
+const LAST_LINE: usize = 32767;
+
 /// These act otherwise in the main file, or tie a state to their file.
 const MAIN_FILE_WORDS: [&str; 5] =
     ["_Pragma", "__has_include_next", "_Nonnull", "_Nullable", "_Null_unspecified"];
@@ -62,13 +65,16 @@ pub fn all(text: &[u8], limit: usize) -> impl Iterator<Item = Cut> {
             if token.start >= limit && scanner.cut.follows_code {
                 return None;
             } else if token.kind == Kind::Newline {
-                scanner.pass(&text[scanner.cut.offset..token.end()]).ok()?;
+                scanner.pass(&text[scanner.cut.offset..token.end()], &directive).ok()?;
                 scanner.read_directive(&directive).ok()?;
                 directive.clear();
                 if std::mem::take(&mut scanner.has_news) && scanner.is_between_declarations() {
                     return Some(scanner.cut);
                 }
-            } else if MAIN_FILE_WORDS.iter().any(|word| token.text == word.as_bytes()) {
+            } else if MAIN_FILE_WORDS.iter().any(|word| token.text == word.as_bytes())
+                // Clang takes some other bytes for spaces, and so may see a directive.
+                || token.kind != Kind::Literal && !token.text.iter().all(u8::is_ascii_graphic)
+            {
                 return None;
             } else if directive.is_empty() && (scanner.has_code_on_line || token.text != b"#") {
                 scanner.read_code(token).ok()?;
@@ -111,18 +117,22 @@ impl Scanner {
         self.declaration == Declaration::None && self.brackets == 0
     }
 
-    fn pass(&mut self, line: &[u8]) -> Result<(), Stop> {
+    /// Moves past a line, unless clang may split it into other tokens than we did.
+    fn pass(&mut self, line: &[u8], directive: &[&[u8]]) -> Result<(), Stop> {
+        let newlines = line.iter().filter(|byte| **byte == b'\n').count();
         // Clang ends a line at a lone carriage return too.
         let has_lone_return = line.find_iter("\r").any(|at| line.get(at + 1) != Some(&b'\n'));
         let is_odd = line.find_byteset("?%").is_some()
             && UNFOLLOWED.iter().any(|mark| line.contains_str(mark));
-        if has_lone_return || is_odd {
-            return Err(Stop);
-        }
+        // In a header's name or a message, `/*` starts no comment.
+        let has_false_comment = newlines > 1
+            && matches!(directive, [_, b"include" | b"error" | b"warning", ..])
+            && line.trim_ascii_start().starts_with(b"#");
         self.cut.offset += line.len();
-        self.cut.lines += line.iter().filter(|byte| **byte == b'\n').count();
+        self.cut.lines += newlines;
         self.has_code_on_line = false;
-        Ok(())
+        let is_unfollowed = has_lone_return || is_odd || has_false_comment || splices_a_token(line);
+        if is_unfollowed || self.cut.lines >= LAST_LINE { Err(Stop) } else { Ok(()) }
     }
 
     /// Takes a directive's first tokens.
@@ -172,6 +182,16 @@ impl Scanner {
     }
 }
 
+/// Whether a backslash may join the halves of a word, or of what starts or ends a comment or literal.
+fn splices_a_token(line: &[u8]) -> bool {
+    let is_half = |byte: &u8| cxx::is_word_byte(*byte) || b"/*\"'\\%".contains(byte);
+    line.find_iter("\\").any(|at| {
+        let next_line = line[at + 1..].trim_start_with(|c| c != '\n' && c.is_whitespace());
+        line[..at].last().is_some_and(is_half)
+            && matches!(next_line, [b'\n', next, ..] if is_half(next))
+    })
+}
+
 fn is_known_pragma(words: &[&[u8]]) -> bool {
     let starts = |known: &&str| {
         known.split(' ').map(str::as_bytes).eq(words.iter().copied().take(known.split(' ').count()))
@@ -196,6 +216,9 @@ mod tests {
             "int a;\n|_Pragma(\"x\");\nint b;\n",
             "int a;\n|// ??/\nint b;\nint c;\n",
             "int a;\n|int b;\rint c;\n",
+            "int a; // \u{e9}\n|\u{a0}#line 4\nint b;\n",
+            "int a;\n|/\\\n* ;\n*/ int b;\n",
+            "int a;\n|#warning a/*\n#line 4 // */\nint b;\n",
         ] {
             let text = marked.replace('|', "");
             let mut found = text.clone();

@@ -1,6 +1,7 @@
 //! Why a fast path was not taken. `HIPRTC_LOG` prints each.
 
 use crate::compiler::files::Unrepeatable;
+use crate::model::Assumption;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
@@ -8,23 +9,31 @@ use serde::{Deserialize, Serialize};
 pub enum Declined {
     #[error("it has side outputs, or COMGR is being debugged")]
     SideOutputs,
-    #[error("it leaves the built-in header out")]
+    #[error("it leaves the built-in header out, or brings its own")]
     NoBuiltinHeader,
     #[error("it has the option {0}")]
     Option(BString),
     #[error("its source is longer than 8 MiB")]
     TooLong,
+    #[error("a header has a name that no file can have")]
+    BadHeaderName,
     #[error("it makes bitcode")]
     Bitcode,
     #[error("the built-in header reads other files")]
     HeaderIncludesOthers,
     #[error("this clang reads its main file in another way")]
     MainFileNotMapped,
-    #[error("a -D option is faulty, or defines one of clang's own macros")]
+    #[error("a -D option is faulty")]
     MacroCannotMove,
     #[error("its opening may name the macro {0}, which has changed")]
     MacroChanged(BString),
-    #[error("its opening asks for the time, the include level or the base file")]
+    #[error("the compiler read the name {0} before its macro was defined")]
+    MacroSeen(BString),
+    #[error("the compiler's memory cannot be searched: {0}")]
+    Memory(String),
+    #[error("clang runs more than once for it")]
+    SeveralJobs,
+    #[error("its opening asks for the include level or the base file")]
     AsksForItsPlace,
     #[error("its opening seeks a file by the program's name")]
     SeeksItsName,
@@ -40,10 +49,6 @@ pub enum Declined {
     Lost,
     #[error("the compiler crashed in it")]
     Crashed,
-    #[error("this clang's precompiled headers have a format that is not known")]
-    UnknownFormat,
-    #[error("it fails its check: {0}")]
-    FailsCheck(String),
-    #[error("the program fails with it")]
-    ProgramFails,
+    #[error("this compiler fails the probe of {0}")]
+    FailsProbe(Assumption),
 }

@@ -4,19 +4,20 @@
 //! of forced includes, the slots, and it waits where clang opens one of those:
 //!
 //! ```text
-//! built-in header | slot 0: macros | the caller's -include | slots 1 to 7: parts | main file: the rest
-//!                 ^ root                                   ^ checkpoints after an opening
+//! built-in header | slot 0 | the caller's -include | slots 1 to 7 | main file: the rest
+//!                 ^ root                           ^ checkpoints after an opening
 //! ```
 //!
-//! So three things set it apart from a plain compile, and each has a file of rules: [`macros`] move
-//! behind the built-in header, the text is cut at [`cuts`], and the [`parts`] are not the main file.
+//! Each slot defines some macros, and holds the next part of the program. So three things set it
+//! apart from a plain compile, and each has a file of rules: [`macros`] move behind the built-in
+//! header, the text is cut at [`cuts`], and the [`parts`] are not the main file.
 
 pub mod cuts;
 mod declined;
 pub mod eligibility;
 pub mod macros;
 pub mod parts;
-pub mod precompiled;
+pub mod plan;
 pub mod tree;
 
 pub use declined::Declined;

@@ -5,38 +5,23 @@ use super::Declined;
 use super::cuts::Cut;
 use crate::compiler::unit::{END_OF_FILLER, ending, line_directive};
 use crate::model::Source;
-use crate::model::cxx::is_word_byte;
+use crate::model::cxx::{self, is_word_byte};
 use bstr::ByteSlice;
 
 /// Takes the place of the program's name in parts that programs of any name share.
 pub const ANONYMOUS: &str = "(hiprtc-f3a9c1d7)";
 
-/// These two would tell a part from the main file. While one is read they ask for the time, which
-/// the worker notices, however they are spelt or pasted.
-const SET_TRAPS: &str = r#"#pragma clang diagnostic push
-#pragma clang diagnostic ignored "-Weverything"
-#pragma push_macro("__BASE_FILE__")
-#pragma push_macro("__INCLUDE_LEVEL__")
-#undef __BASE_FILE__
-#undef __INCLUDE_LEVEL__
-#define __BASE_FILE__ __TIMESTAMP__
-#define __INCLUDE_LEVEL__ __TIMESTAMP__
-#pragma clang diagnostic pop
-"#;
-const CLEAR_TRAPS: &str =
-    "#pragma pop_macro(\"__BASE_FILE__\")\n#pragma pop_macro(\"__INCLUDE_LEVEL__\")\n";
-
 /// Opened at the end of a part, unless the preprocessor is skipping there.
 pub fn end_file(slot: usize) -> String {
-    format!("program/(end of slot {slot})")
+    format!("program/(f3a9c1d7 end of slot {slot})")
 }
 
 /// The text between two cuts, as a file of its own.
 pub fn part(source: &Source, from: Cut, to: Cut, slot: usize) -> Vec<u8> {
     let name = if to.follows_code { &source.name } else { ANONYMOUS.as_bytes() };
-    let start = format!("{SET_TRAPS}{}{}", reopen(from), line_directive(from.lines + 1, name));
+    let start = format!("{}{}", reopen(from), line_directive(from.lines + 1, name));
     let end = format!(
-        "#include \"{}\"\n{}{CLEAR_TRAPS}",
+        "#include \"{}\"\n{}",
         end_file(slot).trim_start_matches("program/"),
         "#endif\n".repeat(to.conditionals as usize)
     );
@@ -45,7 +30,8 @@ pub fn part(source: &Source, from: Cut, to: Cut, slot: usize) -> Vec<u8> {
 
 /// The end of the padded main file.
 pub fn rest(source: &Source, from: Cut) -> Vec<u8> {
-    [END_OF_FILLER, reopen(from).as_bytes(), &ending(source, from.offset, from.lines + 1)].concat()
+    let ending = ending(source, from.offset, from.lines + 1).concat();
+    [END_OF_FILLER, reopen(from).as_bytes(), &ending].concat()
 }
 
 /// Each conditional around a cut is in the branch that is taken.
@@ -54,14 +40,32 @@ fn reopen(cut: Cut) -> String {
     (0..cut.conditionals).rev().map(branch).collect()
 }
 
-/// Fails if `text`, which clang reads, could make it treat the opening before `cut` as a header.
-pub fn check_text(text: &[u8], cut: Cut) -> Result<(), Declined> {
+/// Fails if `text`, which clang has read before `cut`, could tell a part from the main file.
+pub fn check_opening(text: &[u8], cut: Cut) -> Result<(), Declined> {
+    let text = cxx::without_splices(text);
+    if ["__BASE_FILE__", "__INCLUDE_LEVEL__"].iter().any(|name| text.contains_str(name)) {
+        return Err(Declined::AsksForItsPlace);
+    }
+    check_warnings(&text, cut)
+}
+
+/// The same for clang's scratch space, which holds each token that it has pasted and the text of
+/// each `_Pragma` that it has run. Only code can bring such a pragma into a part.
+pub fn check_scratch_space(text: &[u8], cut: Cut) -> Result<(), Declined> {
+    let is_there = |word: &&str| cut.follows_code && cxx::mentions(text, word.as_bytes());
+    match ["system_header", "once", "hdrstop"].into_iter().find(is_there) {
+        Some(pragma) => Err(Declined::NeedsMainFile(pragma.into())),
+        None => check_opening(text, cut),
+    }
+}
+
+/// Fails if `text`, wherever clang reads it, could ask for warnings that the opening before `cut`
+/// gets only in the main file.
+pub fn check_warnings(text: &[u8], cut: Cut) -> Result<(), Declined> {
     let found = if text.contains_str("restrict_expansion") {
         "restrict_expansion"
     } else if (cut.follows_code || cut.follows_define) && may_turn_warnings_on(text) {
         "#pragma clang diagnostic"
-    } else if cut.follows_code && may_make_a_system_header(text) {
-        "system_header"
     } else {
         return Ok(());
     };
@@ -84,24 +88,21 @@ fn may_turn_warnings_on(text: &[u8]) -> bool {
     })
 }
 
-/// The pragma is ignored in the main file. Only a macro can bring it there from another.
-fn may_make_a_system_header(text: &[u8]) -> bool {
-    ["GCC system_header", "clang system_header"]
-        .iter()
-        .flat_map(|words| text.find_iter(words))
-        .any(|at| !text[..at].trim_ascii_end().ends_with(b"pragma"))
-}
-
-/// Fails if clang has said what it says when a file ends too soon, or with a pragma still in force.
+/// Fails if clang has said what it says when a file ends too soon or with a pragma still in force,
+/// when it is one level deeper than the program thinks, or when it meets a word of ours.
 /// The places in `log` must have the program's name again.
 pub fn check_log(log: &str) -> Result<(), Declined> {
-    const SIGNS: [&str; 6] = [
+    const SIGNS: [&str; 10] = [
         "unterminated",
         "within macro arguments",
         "without #if",
         "pragma-pack",
         "assume_nonnull",
         "nullability-completeness",
+        "#include files inside",
+        "nested too deeply",
+        "include_next",
+        "poisoned",
     ];
     if log.contains(ANONYMOUS) {
         return Err(Declined::SeeksItsName);
@@ -124,10 +125,10 @@ mod tests {
             ("#pragma GCC system_header", true),
             ("#pragma clang diagnostic error \"-Wunused\"", false),
             ("#define D(kind) _Pragma(S(GCC diagnostic kind))", false),
-            ("#define S _Pragma(\"GCC system_header\")", false),
+            ("int level = __INCLUDE_\\ \r\nLEV??/\nEL__;", false),
             ("#pragma clang restrict_expansion(A)", false),
         ] {
-            assert_eq!(check_text(text.as_bytes(), cut).is_ok(), is_fine, "{text}");
+            assert_eq!(check_opening(text.as_bytes(), cut).is_ok(), is_fine, "{text}");
         }
     }
 }

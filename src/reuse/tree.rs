@@ -1,21 +1,16 @@
-//! Which checkpoint a program goes on from, where it leaves new ones, and which of them must go.
+//! The checkpoints that exist: which a program can go on from, and which must go.
 //! A checkpoint's process is any `P` here.
 
 use super::Declined;
-use super::cuts::{self, Cut};
-use super::eligibility::Openings;
+use super::cuts::Cut;
 use super::macros::Macros;
 use crate::codec::Digest;
 use crate::compiler::stage::Stage;
-use crate::compiler::unit::SLOTS;
 use bstr::{BString, ByteSlice};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-const RECENT_PROGRAMS: usize = 16;
 const MOST_REFUSALS: usize = 64;
-/// Less text than this is parsed sooner than a process is forked, unless it includes a file.
-const WORTHWHILE: usize = 2000;
 
 /// What the choice needs to know of a request.
 #[derive(Clone)]
@@ -33,6 +28,8 @@ pub struct Opening {
     pub program: Arc<Program>,
     pub slot: usize,
     pub cut: Cut,
+    /// Those of the program's that are defined by then.
+    pub macros: Macros,
 }
 
 pub struct Checkpoint<P> {
@@ -48,19 +45,18 @@ pub struct Checkpoint<P> {
 pub struct Tree<P> {
     /// The least recently used come first. A parent counts as used with its children.
     checkpoints: Vec<Arc<Checkpoint<P>>>,
-    recent: VecDeque<Arc<Program>>,
     refusals: VecDeque<(Opening, Declined)>,
 }
 
 impl<P> Default for Tree<P> {
     fn default() -> Self {
-        Self { checkpoints: Vec::new(), recent: VecDeque::new(), refusals: VecDeque::new() }
+        Self { checkpoints: Vec::new(), refusals: VecDeque::new() }
     }
 }
 
 impl Opening {
     pub fn root(program: &Arc<Program>) -> Self {
-        Self { program: program.clone(), slot: 0, cut: Cut::default() }
+        Self { program: program.clone(), slot: 0, cut: Cut::default(), macros: Macros::default() }
     }
 
     pub fn text(&self) -> &[u8] {
@@ -68,9 +64,11 @@ impl Opening {
     }
 
     /// Code can see the program's name, and fold it into a number where no search would find it.
+    /// Some text must follow, or an error at the end of the file would lie in a line of ours.
     fn starts(&self, other: &Program) -> bool {
+        let is_followed = |rest: &[u8]| self.cut.offset == 0 || !rest.trim_ascii().is_empty();
         self.program.root == other.root
-            && other.text.starts_with(self.text())
+            && other.text.strip_prefix(self.text()).is_some_and(is_followed)
             && (!self.cut.follows_code || self.program.name == other.name)
     }
 
@@ -115,24 +113,10 @@ impl<P> Tree<P> {
         found
     }
 
-    /// How far the program agrees with the nearest of the recent ones, which it then joins.
-    pub fn agreement(&mut self, program: &Arc<Program>) -> Agreement {
-        let mut agreement = Agreement::default();
-        for other in self.recent.iter().filter(|other| other.root == program.root) {
-            agreement.has_root_in_common = true;
-            let mut length = common_prefix(&program.text, &other.text);
-            // Text that names a macro is another text for each value.
-            for name in other.macros.changes(&program.macros) {
-                length = program.text[..length].find(name).unwrap_or(length);
-            }
-            agreement.under_any_name = agreement.under_any_name.max(length);
-            if other.name == program.name {
-                agreement.under_its_name = agreement.under_its_name.max(length);
-            }
-        }
-        self.recent.truncate(RECENT_PROGRAMS - 1);
-        self.recent.push_front(program.clone());
-        agreement
+    pub fn has_root(&self, root: Digest) -> bool {
+        self.checkpoints
+            .iter()
+            .any(|known| known.opening.slot == 0 && known.opening.program.root == root)
     }
 
     pub fn mark_used(&mut self, checkpoint: &Arc<Checkpoint<P>>) {
@@ -202,84 +186,20 @@ impl<P> Tree<P> {
     }
 }
 
-/// The lengths of the text that a program has in common with recent ones.
-#[derive(Clone, Copy, Default)]
-pub struct Agreement {
-    pub has_root_in_common: bool,
-    under_any_name: usize,
-    under_its_name: usize,
-}
-
-/// Where a compile that goes on from `start` leaves checkpoints: where its directives, and then its
-/// code, stop agreeing with recent programs; and after its last leading include. None lies at or
-/// past `refused`.
-pub fn plan(
-    text: &[u8],
-    start: &Opening,
-    agreement: Agreement,
-    allowed: &Openings,
-    refused: usize,
-) -> Vec<Cut> {
-    let is_worthwhile =
-        |from: Cut, to: Cut| to.includes > from.includes || to.offset >= from.offset + WORTHWHILE;
-    let limit = match allowed {
-        Openings::None(_) => return Vec::new(),
-        Openings::Any if agreement.under_its_name > start.cut.offset => agreement.under_its_name,
-        _ => 0,
-    };
-    let (mut shared, mut leading, mut agreed) = (start.cut, start.cut, start.cut);
-    for cut in cuts::all(text, limit).filter(|cut| cut.offset > start.cut.offset) {
-        if cut.offset <= limit {
-            agreed = cut;
-        }
-        if !cut.follows_code && cut.offset <= agreement.under_any_name {
-            shared = cut;
-        }
-        // An `#endif` may follow the last include.
-        if !cut.follows_code
-            && (cut.includes > leading.includes || cut.conditionals < leading.conditionals)
-        {
-            leading = cut;
-        }
-    }
-    let mut wanted = [shared, leading, agreed];
-    wanted.sort_by_key(|cut| cut.offset);
-    let mut last = start.cut;
-    let chosen = wanted.into_iter().filter(|cut| {
-        let is_chosen = cut.offset < refused && is_worthwhile(last, *cut);
-        last = if is_chosen { *cut } else { last };
-        is_chosen
-    });
-    // The last slot holds no part, as a checkpoint needs a slot to wait at.
-    chosen.take(SLOTS - 1 - start.slot.max(1)).collect()
-}
-
-fn common_prefix(left: &[u8], right: &[u8]) -> usize {
-    let blocks =
-        left.chunks_exact(64).zip(right.chunks_exact(64)).take_while(|(a, b)| a == b).count();
-    let rest = left[64 * blocks..].iter().zip(&right[64 * blocks..]);
-    64 * blocks + rest.take_while(|(a, b)| a == b).count()
-}
-
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
+    use super::super::cuts;
     use super::super::macros::tests::moved;
     use super::*;
 
-    fn program(name: &str, text: &str, options: &str) -> Arc<Program> {
+    pub fn program(name: &str, text: &str, options: &str) -> Arc<Program> {
         let (root, macros) = (blake3::hash(b""), moved(options, ""));
         Arc::new(Program { root, name: name.into(), text: text.as_bytes().into(), macros })
     }
 
-    fn cuts(tree: &mut Tree<()>, program: &Arc<Program>, allowed: &Openings) -> Vec<usize> {
-        let agreement = tree.agreement(program);
-        let cuts = plan(&program.text, &Opening::root(program), agreement, allowed, usize::MAX);
-        cuts.iter().map(|cut| cut.lines).collect()
-    }
-
     fn checkpoint(text: &str, parent: Option<&Arc<Checkpoint<()>>>) -> Arc<Checkpoint<()>> {
         let cut = cuts::all(text.as_bytes(), usize::MAX).last().unwrap_or_default();
-        let opening = Opening { program: program("a", text, ""), slot: cut.lines, cut };
+        let opening = Opening { slot: cut.lines, cut, ..Opening::root(&program("a", text, "")) };
         Arc::new(Checkpoint {
             process: (),
             opening,
@@ -287,27 +207,6 @@ mod tests {
             staged_looks: Vec::new(),
             size: 10,
         })
-    }
-
-    #[test]
-    fn checkpoints_are_left_after_the_leading_includes_and_where_programs_part() {
-        let code = "int a;\n".repeat(400);
-        let text = |include, end| {
-            format!("#include <a>\n#include <{include}>\n{code}int X;\n{code}{end};\n")
-        };
-        let (tree, any) = (&mut Tree::default(), &Openings::Any);
-        assert_eq!(cuts(tree, &program("a", &text("b", "1"), ""), any), [2]);
-        assert_eq!(cuts(tree, &program("a", &text("c", "1"), ""), any), [1, 2]);
-        assert_eq!(cuts(tree, &program("a", &text("b", "2"), ""), any), [2, 803]);
-        assert_eq!(cuts(tree, &program("other name", &text("b", "3"), ""), any), [2]);
-        assert_eq!(cuts(tree, &program("a", &text("b", "4"), "-DX"), any), [2, 402]);
-        let directives = &Openings::OnlyDirectives(Declined::Bitcode);
-        assert_eq!(cuts(tree, &program("a", &text("b", "5"), ""), directives), [2]);
-        assert_eq!(
-            cuts(tree, &program("a", &text("b", "6"), ""), &Openings::None(Declined::Bitcode)),
-            []
-        );
-        assert!((0..2).all(|_| cuts(tree, &program("a", "int a;\nint b;\n", ""), any).is_empty()));
     }
 
     #[test]

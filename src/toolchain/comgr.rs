@@ -98,6 +98,8 @@ pub struct Step {
 pub struct Comgr {
     functions: Functions,
     is_version_2: bool,
+    /// Unknown if LLVM is linked in statically.
+    pub llvm_version: Option<u32>,
 }
 
 /// A handle, with the function that releases it.
@@ -122,6 +124,14 @@ fn succeeded(status: Status) -> Option<()> {
     (status == 0).then_some(())
 }
 
+fn llvm_version(comgr: &Library) -> Option<u32> {
+    type GetVersion = unsafe extern "C" fn(*mut u32, *mut u32, *mut u32);
+    let (mut major, mut minor, mut patch) = (0, 0, 0);
+    // SAFETY: that is its type in LLVM's C interface, and the pointers are to our values.
+    unsafe { comgr.get::<GetVersion>("LLVMGetVersion").ok()?(&mut major, &mut minor, &mut patch) };
+    Some(major)
+}
+
 impl Comgr {
     /// Loads it for the rest of the process's life, as LLVM cannot be unloaded.
     pub fn load(path: &Path) -> Result<Self> {
@@ -140,7 +150,7 @@ impl Comgr {
         if !matches!((major, minor), (2, 7..) | (3, _)) {
             return Err(unusable(format!("it is COMGR {major}.{minor}; install ROCm 6.1 to 10")));
         }
-        Ok(Self { functions, is_version_2: major == 2 })
+        Ok(Self { functions, is_version_2: major == 2, llvm_version: llvm_version(&library) })
     }
 
     pub fn run(

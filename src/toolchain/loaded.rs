@@ -43,7 +43,7 @@ pub fn own_file() -> Option<PathBuf> {
 }
 
 /// How many objects the loader has ever loaded. It is 1 or more.
-pub(super) fn load_count() -> u64 {
+pub fn load_count() -> u64 {
     unsafe extern "C" fn first(info: *mut libc::dl_phdr_info, _: usize, to: *mut c_void) -> c_int {
         // SAFETY: the loader describes a loaded object, and `to` is the count given below.
         unsafe { *to.cast() = (*info).dlpi_adds };

@@ -106,6 +106,11 @@ pub fn own_range() -> Range<usize> {
     HEAP.with(|heap| heap.floor.get()..heap.top.get())
 }
 
+/// The addresses that have never been used.
+pub fn unused_range() -> Range<usize> {
+    HEAP.with(|heap| heap.top.get()..heap.end.get())
+}
+
 #[inline]
 pub fn allocate(size: usize) -> Option<NonNull<c_void>> {
     let index = class_of(size);

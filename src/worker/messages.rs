@@ -6,65 +6,84 @@ use crate::error::Error;
 use crate::model::{Outcome, Request};
 use crate::reuse::Declined;
 use crate::reuse::cuts::Cut;
-use crate::reuse::macros::{Macros, Vocabulary};
+use crate::reuse::macros::{Identifiers, Macros};
+use crate::reuse::plan::Step;
 use bstr::BString;
 use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 /// A zygote's answer to the `Installation` that it gets first.
-pub type Loaded = Result<Libraries, Error>;
+pub type Loaded = Result<Toolchain, Error>;
 
-/// To a zygote or a checkpoint, with the fork's channel and a file for its standard streams.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Toolchain {
+    pub libraries: Libraries,
+    pub llvm_version: Option<u32>,
+}
+
+/// To a zygote or a checkpoint, with the fork's channel, a file for its standard streams, and a
+/// channel for `Forked`.
 #[derive(Serialize, Deserialize)]
 pub struct ForkNow {
     /// No request waits for it, so it has time to map the pages that it will need.
     pub is_spare: bool,
 }
 
-/// The answer on that channel: the fork's process id, or why there is none.
+/// The new process's id, or why there is none. Parent and child both send it, as either can be
+/// killed before it does.
 pub type Forked = Result<i32, String>;
 
 /// A fork gets one order, and ends after it.
 #[derive(Serialize, Deserialize)]
 pub enum Order {
     Plain(Arc<Request>),
-    /// It comes with the precompiled header's file.
-    UsePrecompiled(Arc<Request>, Macros),
-    Precompile(Arc<Request>, Macros),
     /// A zygote's fork begins the compile and leaves a root. A checkpoint's goes on with it.
     Compile(Plan),
-    /// To a checkpoint's fork: tell the words of all that clang has read.
-    ListWords,
+    /// Only for a checkpoint's fork.
+    ListIdentifiers,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Plan {
     pub request: Arc<Request>,
+    /// All that are not on the command line.
     pub macros: Macros,
-    /// Where to leave checkpoints.
-    pub cuts: Vec<Cut>,
-    /// Only the root is wanted.
-    pub ends_at_root: bool,
+    /// Each ends in a checkpoint.
+    pub steps: VecDeque<Step>,
+    pub skips_clean_up: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Report {
-    /// The compile has left this one behind. It comes with the channel to it.
+    /// The compile is about to fork this one. It comes with the channel to it, which brings `Forked`.
     Checkpoint(NewCheckpoint),
     Done(Box<Outcome>),
-    /// The checkpoint that it was forked from cannot serve any more.
-    Stale(Declined),
-    /// The program must not be laid out so, up to this cut; with none, not even for a root.
-    Unsound(Option<Cut>, Declined),
-    Precompiled(Result<BString, Declined>),
-    Words(Vocabulary),
+    Objects(Objection, Declined),
+    Identifiers(Identifiers),
+}
+
+/// What is wrong with a plan.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Objection {
+    /// The checkpoint that it goes on from cannot serve any more.
+    Stale,
+    /// No program can have a checkpoint at this cut.
+    BadCut(Cut),
+    /// With these options there cannot even be a root.
+    BadRoot,
+    /// The last checkpoint may have changed this program's result. It may still serve others.
+    Doubtful,
+    /// The built-in header, or clang itself, needs a macro that was moved.
+    MacroInRoot,
+    /// The opening needs a macro that was to come after it.
+    MacroInOpening,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct NewCheckpoint {
-    pub process: i32,
     pub slot: usize,
-    pub cut: Cut,
+    pub step: Step,
     pub staged_looks: Vec<(BString, Option<Digest>)>,
     pub size: u64,
 }

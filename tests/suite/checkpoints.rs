@@ -1,83 +1,12 @@
 //! Checkpoints: that they serve, that they change nothing, and that they come and go.
 
+use crate::case::*;
 use crate::support::*;
-use hiprtc::ServedBy::{self, *};
+use hiprtc::ServedBy::*;
 use std::fs;
 
-const KERNEL: &str = "__global__ void k(int* x) { *x = UNIQUE + __LINE__; }\n";
-
-/// Our library with checkpoints and no precompiled header, beside a plain one.
-pub struct Case {
-    pub ours: Driver,
-    plain: Driver,
-    pub sandbox: Sandbox,
-}
-
-impl Case {
-    pub fn new() -> Self {
-        let sandbox = Sandbox::new();
-        let ours = sandbox.ours(&[("HIPRTC_LOG", "1"), ("HIPRTC_CACHE_DIR", "/proc/absent")]);
-        Self { ours, plain: sandbox.plain(), sandbox }
-    }
-
-    /// The second variant leaves a checkpoint where it parts from the first.
-    pub fn warm(&mut self, job: &Job) {
-        (0..2).for_each(|_| drop(self.ours.compile(&job.unique())));
-    }
-
-    /// Checks a new variant of `job` against a plain compile.
-    #[track_caller]
-    pub fn compare(&mut self, job: &Job) -> Compiled {
-        let job = job.unique();
-        self.plain.begin(&job);
-        let (compiled, plain) = (self.ours.compile(&job), self.plain.finish(&job));
-        let is_same =
-            (compiled.status, &compiled.log, &compiled.code, &compiled.bitcode, &compiled.names)
-                == (plain.status, &plain.log, &plain.code, &plain.bitcode, &plain.names);
-        let (source, line) = (text(&job.source), self.last_line());
-        assert!(
-            is_same,
-            "{source}\n{:?}\n{line}\n{}\nagainst\n{}",
-            job.options, compiled.log, plain.log
-        );
-        compiled
-    }
-
-    #[track_caller]
-    fn check(&mut self, job: &Job, path: ServedBy) -> Compiled {
-        let compiled = self.compare(job);
-        assert_eq!(compiled.served_by, Some(path), "{}\n{}", text(&job.source), self.last_line());
-        compiled
-    }
-
-    #[track_caller]
-    fn says(&mut self, words: &str) {
-        assert!(self.last_line().contains(words), "no {words:?} in {}", self.last_line());
-    }
-
-    fn last_line(&mut self) -> String {
-        self.ours.errors().lines().next_back().unwrap_or_default().into()
-    }
-}
-
-/// A program whose opening is `opening` and an include, which makes it worth a checkpoint.
-fn opening_with(opening: &str, rest: &str) -> Job {
-    Job::new(format!("{opening}\n#include \"end.h\"\n// UNIQUE\n{rest}\n{KERNEL}"))
-        .header("end.h", "")
-}
-
-/// What a program has put into its variable `stored`.
-fn stored(compiled: &Compiled) -> Vec<u32> {
-    use object::{Object, ObjectSection, ObjectSymbol};
-    let elf = object::File::parse(&*compiled.code).unwrap();
-    let symbol = elf.symbol_by_name("stored").unwrap();
-    let section = elf.section_by_index(symbol.section_index().unwrap()).unwrap();
-    let bytes = section.data_range(symbol.address(), symbol.size()).unwrap().unwrap();
-    bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect()
-}
-
 #[test]
-fn state_that_a_precompiled_header_loses_is_kept() {
+fn all_of_the_parsers_state_is_kept() {
     let mut case = Case::new();
     let mut after = |opening, rest, options: &[&str]| {
         case.warm(&opening_with(opening, "").with(options));
@@ -115,7 +44,7 @@ fn a_macro_that_an_opening_names_by_pasting_counts() {
     case.warm(&job);
     assert_eq!(stored(&case.check(&job.clone().with(&["-DOTHER_THING"]), Preamble)), [2]);
     assert_eq!(stored(&case.check(&job.clone().with(&["-DHAVE_FOO"]), PrecompiledHeader)), [1]);
-    case.says("may name the macro HAVE_FOO");
+    case.says("read the name HAVE_FOO");
     assert_eq!(stored(&case.check(&job.clone().with(&["-DHAVE_FOO"]), Preamble)), [1]);
     assert_eq!(stored(&case.check(&job, Preamble)), [2]);
 }
@@ -200,7 +129,7 @@ fn openings_of_all_shapes_are_reused_and_change_nothing() {
             "__device__ __attribute__((noinline, used)) void seen() {}",
         ),
         ("#pragma clang optimize off", "__global__ void slow(int* x) { *x = *x + 1 + 1; }"),
-        ("#pragma GCC poison venom", "int venom;"),
+        ("#pragma GCC poison venom", "#ifdef A\nint venom;\n#endif"),
         ("int broken = ;", "int also = ;"),
         (
             "static __device__ int kept; void* on_host() { return &kept; }",

@@ -1,13 +1,15 @@
 //! Seeded programs from pieces of C++ and preprocessor state. Checkpoints are left by other endings,
-//! names and macros, and the program must then get a plain compile's bytes, log and verdict.
+//! names and macros. The program must then get the verdict, code and diagnostics of AMD's library,
+//! and a plain compile's bytes and log.
 
-use crate::checkpoints::Case;
+use crate::case::Case;
 use crate::support::*;
-use hiprtc::ServedBy::*;
+use hiprtc::ServedBy::{self, *};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 /// Each is text for an opening, and text for after it that shows the state which the first left.
 /// `N` becomes a number that is the same in both.
-const PIECES: [(&str, &str); 30] = [
+const PIECES: &[(&str, &str)] = &[
     (
         "constexpr auto fN = [](int x) { return 2 * x; };",
         "constexpr auto gN = [](int x) { return 3 * x; };\n__global__ void uN(int* x) { *x = fN(*x) + gN(x[1]); }",
@@ -27,8 +29,8 @@ const PIECES: [(&str, &str); 30] = [
         "__global__ void uN(float* x) { x[0] = x[1] * x[2] + x[3]; }",
     ),
     ("#pragma clang fp reassociate(on)", "__global__ void uN(float* x) { x[0] = x[1] + 1 + 2; }"),
-    ("constexpr int sN = sizeof(__FILE__) + __LINE__;", "__device__ int vN = sN;"),
-    ("#define WHEREN __FILE__", "__device__ char vN[] = WHEREN;"),
+    ("constexpr int sN = sizeof(__FILE_NAME__) + __LINE__;", "__device__ int vN = sN;"),
+    ("#define WHEREN __FILE_NAME__", "__device__ char vN[] = WHEREN;"),
     ("#define NS spaceN\nnamespace NS {\n#undef NS", "__global__ void uN() {}\n}"),
     ("extern \"C\" {", "__device__ int vN = 1;\n}"),
     (
@@ -80,12 +82,122 @@ const PIECES: [(&str, &str); 30] = [
         "static __device__ int ownN = N;\n__device__ int earlyN() { return ownN++; }",
         "__global__ void uN(int* x) { *x = earlyN() + ownN; }",
     ),
+    // Odd bytes.
+    ("constexpr int bN =\n#include <marked.h>\n;", "__device__ int vN = bN;"),
+    (
+        "#if defined(\u{a0}TUNED\u{3000})\n#define SEEN_N\n#endif",
+        "#ifdef SEEN_N\n__device__ int vN = 1;\n#endif",
+    ),
+    ("\u{a0}#line 90", "__device__ int vN = __LINE__;"),
+    ("int aN; // \u{e9}\r\n\x0c\nint bN;\rint cN;", "__device__ int vN = __LINE__;"),
+    ("#ifdef TU\\\nNED\nint spN = TUNED;\n#endif\n/\\\n* ;\n*/", "__device__ int vN = __LINE__;"),
+    ("int tN; // ??/\nint hiddenN;", "int hiddenN;"),
+    // Pragmas that macros bring.
+    (
+        "PRAGMA(clang fp contract(off));",
+        "__global__ void uN(float* x) { x[0] = x[1] * x[2] + x[3]; }",
+    ),
+    ("PRAGMA(GCC system_header);\nint narrowN = 1.5;", "int laterN = 2.5;"),
+    ("PRAGMA(once);", ""),
+    ("PRAGMA(pack(2));", "struct QN { char c; long l; };\n__device__ int vN = sizeof(QN);"),
+    ("PRAGMA(clang diagnostic warning \"-Wunused\");\nstatic const int idleN = 1;", ""),
+    (
+        "static const int earlyN = 1;\n#define SPAREN",
+        "#include <strict.h>\nstatic const int lateN = 1;",
+    ),
+    ("PRAGMA(message(\"N\"));", "PRAGMA(GCC warning \"N\");"),
+    ("#include <poison.h>", ""),
+    ("#pragma GCC poison UNUSED", ""),
+    (
+        "#define LIMITEDN 1\nPRAGMA(clang restrict_expansion(LIMITEDN));\nint rN = LIMITEDN;",
+        "int sN = LIMITEDN;",
+    ),
+    (
+        "#pragma push_macro(\"LATER\")\n#undef LATER",
+        "#pragma pop_macro(\"LATER\")\n#ifdef LATER\n__device__ int vN = LATER;\n#endif",
+    ),
+    // Clang's own macros.
+    ("constexpr int lN = __INCLUDE_LEVEL__;", "__device__ int vN = lN;"),
+    (
+        "#define CATN(a, b) a##b\nconstexpr int lN = CATN(__INCLUDE_, LEVEL__);",
+        "__device__ int vN = lN;",
+    ),
+    (
+        "constexpr char bN = __BASE_FILE__[sizeof(__BASE_FILE__) - 5];",
+        "__device__ int vN = bN + __INCLUDE_LEVEL__;",
+    ),
+    ("#undef __TIMESTAMP__\n#define __TIMESTAMP__ N", "__device__ int vN = __TIMESTAMP__;"),
+    ("#undef __COUNTER__\n#define __COUNTER__ N", "__device__ int vN = __COUNTER__;"),
+    // Headers.
+    ("#include <disk.h>", "__device__ int vN = on_disk;"),
+    ("#include <next.h>", "#if __has_include_next(<disk.h>)\n__device__ int vN = 1;\n#endif"),
+    ("#include <hiprtc_runtime.h>", "#if __has_include(\"absent.h\")\n#error there\n#endif"),
+    ("#include <stddef.h>", "__device__ size_t vN = offsetof(int2, y);"),
+    // The optimiser's messages, and warnings that look around.
+    (
+        "static __device__ int innerN(int x) { return x * N; }",
+        "__global__ void uN(int* x) {\n\t*x = innerN(*x);\n}",
+    ),
+    (
+        "__global__ void uN(int* x) {\n#pragma clang loop vectorize(enable)\n for (; *x; x++) x[*x] = 1;\n}",
+        "",
+    ),
+    ("__device__ int wN(int x) { switch (x) { case 0: x++; case 1: x++; } return x; }", ""),
+    ("__device__ void nullN(int* _Nonnull a, int* b);", "__device__ void otherN(int* c);"),
+    (
+        "[[deprecated]] typedef int oldN;\nextern int twiceN;",
+        "oldN useN;\nstatic inline void idleN() {}",
+    ),
+    // Faults.
+    ("struct OpenN {}", "int afterN;"),
+    ("int typoN = TUNDE;", ""),
+    ("", "#if 1"),
+    ("", "#pragma pack(push, 4)"),
+    ("#include <absent.h>", ""),
+    ("namespace openN {", ""),
 ];
 
-const OPTIONS: [&[&str]; 4] = [&[], &["-Wall"], &["-g"], &["-O0", "-Werror"]];
-const MACROS: [&str; 6] =
-    ["-DHAVE_FOO", "-DTUNED=1", "-DTUNED=2", "-DLATER=UNIQUE", "-DUNUSED=UNIQUE", ""];
+const OPTIONS: [&[&str]; 12] = [
+    &["-Wall", "-Wextra"],
+    &["-g"],
+    &["-O0", "-Werror"],
+    &["-Weverything", "-Wno-c++98-compat", "-Wno-reserved-identifier", "-Wno-old-style-cast"],
+    &["-pedantic", "-Wimplicit-fallthrough", "-DNEXT=[[fallthrough]]"],
+    &["-Rpass=inline"],
+    &["-Rpass-analysis=kernel-resource-usage"],
+    &["-Wno-builtin-macro-redefined", "-D__TIMESTAMP__=\"redacted\"", "-D__DATE__=\"redacted\""],
+    &["-std=c++14", "-ferror-limit=2"],
+    &["-include", "disk.h"],
+    &["-w"],
+    &["-Wunused-macros"],
+];
+const MACROS: [&str; 7] = [
+    "-DHAVE_FOO",
+    "-DTUNED=1",
+    "-DTUNED=2",
+    "-DLATER=UNIQUE",
+    "-DUNUSED=UNIQUE",
+    "-DLATER=venom",
+    "",
+];
 const NAMES: [&str; 3] = ["mine.cu", "mine.cu", "other/name.cu"];
+const IN_MEMORY: [(&str, &str); 6] = [
+    ("end.h", "\n"),
+    ("once.h", "#pragma once\nconstexpr int once = __COUNTER__;"),
+    ("loud.h", "#warning loud"),
+    ("level.h", "static_assert(__INCLUDE_LEVEL__ == 1, \"\");"),
+    ("strict.h", "#pragma clang diagnostic warning \"-Wunused-const-variable\""),
+    ("poison.h", "#pragma GCC poison line venom endif"),
+];
+const ON_DISK: [(&str, &str); 4] = [
+    ("a/marked.h", "\u{feff}TUNED"),
+    (
+        "a/disk.h",
+        "#pragma once\r\n#ifdef HAVE_\\\r\nFOO\r\nenum { on_disk = 1 };\r\n#else\r\nenum { on_disk = 2 };\r\n#endif\r\n",
+    ),
+    ("a/next.h", "#include_next <next.h>"),
+    ("b/next.h", "#if TUNED > 1\n#warning tuned\n#endif"),
+];
 
 struct Dice(blake3::OutputReader);
 
@@ -101,12 +213,16 @@ impl Dice {
     }
 }
 
-fn run(seed: &str, programs: usize) {
+/// Each program is judged twice. It gives the path of each, and whether it compiled.
+fn run(seed: &str, programs: usize) -> Vec<(ServedBy, bool)> {
     let dice = &mut Dice(blake3::Hasher::new().update(seed.as_bytes()).finalize_xof());
     let (mut case, mut paths) = (Case::new(), Vec::new());
+    for (name, text) in ON_DISK {
+        case.sandbox.write(name, text);
+    }
     for _ in 0..programs {
         let pieces: Vec<_> =
-            (0..1 + dice.below(5)).map(|number| (number.to_string(), dice.pick(&PIECES))).collect();
+            (0..1 + dice.below(4)).map(|number| (number.to_string(), dice.pick(PIECES))).collect();
         // Only the letter that ends a name, or stands alone, is a placeholder.
         let fill = |text: &str, number: &str| {
             let next = text.chars().skip(1).chain([' ']);
@@ -123,39 +239,50 @@ fn run(seed: &str, programs: usize) {
             pieces.iter().map(|(number, (early, _))| fill(early, number)).collect();
         let ending: String =
             pieces.iter().rev().map(|(number, (_, late))| fill(late, number)).collect();
-        let options = OPTIONS[dice.below(8).saturating_sub(4)];
+        let options = if dice.below(2) == 0 { dice.pick(&OPTIONS) } else { &[] };
         let mut variant = |ending: &str| {
-            Job::new(format!("{opening}#include <end.h>\n// UNIQUE\n{ending}"))
+            let job = Job::new(format!("{opening}#include <end.h>\n// UNIQUE\n{ending}"))
                 .named(if options == ["-g"] { NAMES[0] } else { dice.pick(&NAMES) })
-                .header("end.h", "")
-                .header("once.h", "#pragma once\nconstexpr int once = __COUNTER__;")
-                .header("loud.h", "#warning loud")
-                .header("level.h", "static_assert(__INCLUDE_LEVEL__ == 1, __BASE_FILE__);")
-                .with(&["-std=c++17", dice.pick(&MACROS)])
-                .with(options)
+                .with(&["-std=c++17", "-Ia", "-Ib", "-DPRAGMA(x)=_Pragma(#x)", dice.pick(&MACROS)])
+                .with(options);
+            IN_MEMORY.iter().fold(job, |job, (name, text)| job.header(name, text))
         };
-        for other in ["__device__ int other;", "int wrong = ;", &ending[..ending.len() / 2], ""] {
+        for other in [
+            "__device__ int other;",
+            "int wrong = ;",
+            &ending[..ending.floor_char_boundary(ending.len() / 2)],
+            "",
+        ] {
             case.ours.compile(&variant(other).unique());
         }
         for _ in 0..2 {
-            let compiled = case.compare(&variant(&ending));
+            let compiled = case.judge(&variant(&ending));
             paths.push((compiled.served_by.unwrap(), compiled.status == SUCCESS));
         }
     }
-    let count = |wanted| paths.iter().filter(|path| **path == wanted).count();
-    assert!(
-        count((Preamble, true)) >= programs / 3 && count((PrecompiledHeader, true)) > 0,
-        "{paths:?}"
-    );
-    assert!(
-        paths.iter().any(|(path, has_succeeded)| *path != Plain && !has_succeeded),
-        "{paths:?}"
-    );
+    paths
 }
 
-/// `DIFFERENTIAL_SEED` tries others.
 #[test]
-fn checkpoints_give_a_plain_compiles_bytes_log_and_verdict() {
-    let seed = std::env::var("DIFFERENTIAL_SEED").unwrap_or_default();
-    run(&seed, 60);
+fn generated_programs_get_amds_verdict_code_and_diagnostics() {
+    const PROGRAMS: usize = 60;
+    let paths = run(&std::env::var("DIFFERENTIAL_SEED").unwrap_or_default(), PROGRAMS);
+    let count = |wanted| paths.iter().filter(|path| **path == wanted).count();
+    assert!(count((Preamble, true)) >= PROGRAMS / 6, "{paths:?}");
+    assert!(count((PrecompiledHeader, true)) > 0 && count((Preamble, false)) > 0, "{paths:?}");
+}
+
+/// `make differential`. A seed that fails can be given to the test above.
+#[test]
+#[ignore = "it runs for DIFFERENTIAL_MINUTES"]
+fn fresh_seeds() {
+    let minutes = std::env::var("DIFFERENTIAL_MINUTES").expect("a number of minutes");
+    let end = Instant::now() + Duration::from_mins(minutes.parse().unwrap());
+    while Instant::now() < end {
+        let seed = UNIX_EPOCH.elapsed().unwrap().as_nanos().to_string();
+        println!("DIFFERENTIAL_SEED={seed}");
+        let paths = run(&seed, 15);
+        let from_openings = paths.iter().filter(|(path, _)| *path == Preamble).count();
+        println!("{} programs agree, {from_openings} of them from an opening", paths.len());
+    }
 }

@@ -115,3 +115,24 @@ fn a_worker_of_another_version_is_not_trusted() {
             .by(InProcess);
     }
 }
+
+#[test]
+#[ignore = "only root can trace a process that it did not start"]
+fn a_fork_outlives_a_parent_that_is_killed_before_it_can_announce_it() {
+    let sandbox = Sandbox::new();
+    let mut ours = sandbox.ours(&[]);
+    ours.compile(&Job::fresh()).ok();
+    wait_until("only the root is left", || sandbox.processes(Role::Fork).len() == 1);
+    let root = sandbox.processes(Role::Fork)[0].id.to_string();
+    // A checkpoint sends nothing but the ids of its forks.
+    let mut strace = std::process::Command::new("strace");
+    strace.args(["-qqq", "-o", "/dev/null", "-e", "inject=sendmsg:signal=KILL", "-p", &root]);
+    let mut strace = strace.spawn().unwrap();
+    wait_until("it is traced", || {
+        !fs::read_to_string(format!("/proc/{root}/status")).unwrap().contains("TracerPid:\t0")
+    });
+    ours.compile(&Job::fresh()).ok().by(PrecompiledHeader);
+    strace.wait().unwrap();
+    ours.compile(&Job::fresh()).ok().by(Plain);
+    wait_until("the root is reaped", || !fs::exists(format!("/proc/{root}")).unwrap());
+}

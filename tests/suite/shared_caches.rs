@@ -3,7 +3,7 @@
 use crate::support::*;
 use hiprtc::ServedBy::*;
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -88,23 +88,6 @@ fn the_second_user_of_a_sticky_folder_gets_entries_of_their_own() {
         assert!(value < 10);
         compile(SECOND, value).contains(&format!("-DSEED={} became", value - 1)) && value > 1
     });
-
-    // Nor a precompiled header that is damaged.
-    wait_until("the workers leave", || sandbox.workers().is_empty());
-    succeed(hiprtc_as(0, &sandbox, &["cache", "clear"]).env("HIPRTC_LOG", "0"));
-    let mut compile_until_precompiled = |user| {
-        wait_until("the header comes precompiled", || {
-            let log = compile(user, values.next().unwrap());
-            wait_until("the workers leave", || sandbox.workers().is_empty());
-            log.contains(&format!("gfx90a: {PrecompiledHeader}"))
-        })
-    };
-    compile_until_precompiled(FIRST);
-    for file in sandbox.entries("hiprtc-shortcut") {
-        assert_eq!(file.metadata().unwrap().uid(), FIRST);
-        fs::write(file, "damaged").unwrap();
-    }
-    compile_until_precompiled(SECOND);
 }
 
 #[test]

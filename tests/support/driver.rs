@@ -229,14 +229,10 @@ impl Driver {
 
     /// Compiles variants of `job` until there is a checkpoint for all that they share.
     pub fn warm(&mut self, sandbox: &Sandbox, job: &Job) {
-        // The first may use a precompiled header, and the second may too, while the root is made.
-        for _ in 0..4 {
-            let served_by = self.compile(&job.unique()).ok().served_by;
-            sandbox.settle();
-            if served_by == Some(ServedBy::Preamble) {
-                return;
-            }
+        for _ in 0..2 {
+            self.compile(&job.unique()).ok();
         }
+        sandbox.settle();
     }
 
     /// An empty value unsets it.

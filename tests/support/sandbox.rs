@@ -2,14 +2,19 @@
 
 use super::{Driver, OURS, ROCM, amd_library, wait_until};
 use std::ffi::OsStr;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::Duration;
+use std::{env, fs, thread};
 use tempfile::TempDir;
 
 pub struct Sandbox {
     root: TempDir,
     has_own_tmpdir: bool,
+    /// Dropping it calls the deadline off.
+    _deadline: Sender<()>,
 }
 
 pub struct Process {
@@ -30,7 +35,21 @@ pub enum Role {
 
 impl Sandbox {
     pub fn new() -> Self {
-        let sandbox = Self { root: tempfile::tempdir().unwrap(), has_own_tmpdir: true };
+        Self::lasting(Duration::from_secs(900))
+    }
+
+    /// A test that holds it for longer has hung, and ends the whole run with its name.
+    pub fn lasting(limit: Duration) -> Self {
+        let (_deadline, dropped) = mpsc::channel();
+        let test = thread::current().name().unwrap_or("a test's thread").to_owned();
+        thread::spawn(move || {
+            if dropped.recv_timeout(limit) == Err(RecvTimeoutError::Timeout) {
+                // The test harness would hold back what `eprintln!` writes.
+                let _ = writeln!(io::stderr(), "\n{test} has hung: it is not done after {limit:?}");
+                std::process::exit(1);
+            }
+        });
+        let sandbox = Self { root: tempfile::tempdir().unwrap(), has_own_tmpdir: true, _deadline };
         for folder in ["tmp", "work"] {
             fs::create_dir(sandbox.path(folder)).unwrap();
         }
@@ -39,7 +58,7 @@ impl Sandbox {
 
     /// It leaves `TMPDIR` unset, as most users do.
     pub fn for_timing() -> Self {
-        let mut sandbox = Self::new();
+        let mut sandbox = Self::lasting(Duration::from_secs(4 * 3600));
         sandbox.has_own_tmpdir = false;
         sandbox
     }
@@ -162,10 +181,12 @@ impl Sandbox {
         });
     }
 
-    /// A supervisor precompiles the built-in header once its host has paused for a while.
-    pub fn wait_for_the_precompiler(&self) {
-        std::thread::sleep(std::time::Duration::from_millis(500));
-        self.settle();
+    pub fn end_the_workers(&self) {
+        wait_until("the workers end", || {
+            let workers = self.workers();
+            workers.iter().for_each(Process::kill);
+            workers.is_empty()
+        });
     }
 
     pub fn wait_for_the_workers_to_leave(&self) {
@@ -196,11 +217,7 @@ impl Sandbox {
 impl Drop for Sandbox {
     /// Ends the workers that this sandbox's programs left, so that none writes to it afterwards.
     fn drop(&mut self) {
-        wait_until("the workers end", || {
-            let workers = self.workers();
-            workers.iter().for_each(Process::kill);
-            workers.is_empty()
-        });
+        self.end_the_workers();
     }
 }
 

@@ -39,7 +39,6 @@ pub fn main(command: &Command) -> Result {
         "bytes": usage.size,
         "limit_bytes": store.size_limit,
         "results": usage.results,
-        "shortcuts": usage.shortcuts,
         "hits": counters.hits,
         "remote_hits": counters.remote_hits,
         "misses": misses,
@@ -48,7 +47,7 @@ pub fn main(command: &Command) -> Result {
     });
     let mut text =
         format!("folder      {folder}\nsize        {size} of {}\n", ByteSize(store.size_limit));
-    text += &format!("entries     {} results, {} shortcuts\n", usage.results, usage.shortcuts);
+    text += &format!("entries     {} results\n", usage.results);
     text += &format!(
         "hits        {} ({} remote)\nmisses      {misses}\n",
         counters.hits, counters.remote_hits

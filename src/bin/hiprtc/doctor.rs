@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::output::{self, Format, without_label};
 use hiprtc::internal::launch::Supervisor;
-use hiprtc::internal::{Settings, context, device};
+use hiprtc::internal::{Context, Settings, context, device, probe};
 use hiprtc::{Program, Target};
 use serde::Serialize;
 
@@ -24,7 +24,7 @@ pub fn main(format: Format) -> Result {
     let mut checks = Vec::new();
     match Settings::from_environment() {
         Ok(settings) => {
-            checks.extend(rocm_checks().into_iter().chain(crate::cache::checks(&settings)))
+            checks.extend(rocm_checks(&settings).into_iter().chain(crate::cache::checks(&settings)))
         }
         Err(error) => {
             checks.push(check("settings", Err(error.into()), "correct or unset that variable"))
@@ -48,7 +48,7 @@ pub fn main(format: Format) -> Result {
     Ok(output::status(checks.iter().all(|check| check.ok)))
 }
 
-fn rocm_checks() -> Vec<Check> {
+fn rocm_checks(settings: &Settings) -> Vec<Check> {
     let context = match context::current() {
         Ok(context) => context,
         Err(error) => {
@@ -80,7 +80,20 @@ fn rocm_checks() -> Vec<Check> {
             "unset HIPRTC_WORKER, mount /proc, and let the program start processes",
         ),
         check("trial compile", trial(device.ok()), "reinstall ROCm, or see the log above"),
+        check(
+            "probes",
+            probes(&context, settings),
+            "upgrade hiprtc-rs; compiles are right, but slower",
+        ),
     ]
+}
+
+fn probes(context: &Context, settings: &Settings) -> Result<String> {
+    let broken: Vec<_> = probe(context, settings)?.iter().map(ToString::to_string).collect();
+    match broken.is_empty() {
+        true => Ok("the compiler behaves as the fast paths assume".into()),
+        false => Err(format!("these fail: {}", broken.join(", ")).into()),
+    }
 }
 
 fn trial(device: Option<Target>) -> Result<String> {

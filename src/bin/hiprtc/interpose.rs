@@ -218,13 +218,9 @@ interpose! {
     }
     localtime: (time: *const libc::time_t) -> *mut libc::tm {
         static mut SHARED: std::mem::MaybeUninit<libc::tm> = std::mem::MaybeUninit::zeroed();
-        tell(|| files::note_clock(false));
+        tell(files::note_clock);
         let time = if *time == files::NOW { libc::time(null_mut()) } else { *time };
         libc::localtime_r(&time, (&raw mut SHARED).cast())
-    }
-    gmtime: (time: *const libc::time_t) -> *mut libc::tm {
-        tell(|| files::note_clock(true));
-        original!(gmtime(time: *const libc::time_t) -> *mut libc::tm)
     }
     malloc: (size: usize) -> *mut c_void {
         heap::allocate(size).map_or_else(|| __libc_malloc(size), |block| block.as_ptr())

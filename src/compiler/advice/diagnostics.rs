@@ -1,5 +1,7 @@
 //! Reads the errors out of a log.
 
+use crate::compiler::log::is_excerpt;
+
 /// An error of clang or the linker.
 pub struct Diagnostic<'a> {
     pub line: &'a str,
@@ -17,8 +19,8 @@ pub fn errors(log: &str) -> Vec<Diagnostic<'_>> {
     let mut follows_error = false;
     let mut lines = log.lines().peekable();
     while let Some(line) = lines.next() {
-        let source = lines.next_if(is_excerpt).unwrap_or_default();
-        while lines.next_if(is_excerpt).is_some() {}
+        let source = lines.next_if(|line| is_excerpt(line)).unwrap_or_default();
+        while lines.next_if(|line| is_excerpt(line)).is_some() {}
         if let Some((place, message)) = line.split_once("error: ") {
             errors.push(Diagnostic { line, place, message, source, note_places: Vec::new() });
             follows_error = true;
@@ -31,10 +33,6 @@ pub fn errors(log: &str) -> Vec<Diagnostic<'_>> {
         }
     }
     errors
-}
-
-fn is_excerpt(line: &&str) -> bool {
-    line.trim_start_matches(|c| matches!(c, ' ' | '0'..='9')).starts_with('|')
 }
 
 impl<'a> Diagnostic<'a> {

@@ -11,7 +11,6 @@ pub use observer::{Observer, Unrepeatable};
 pub use temporary::memory_file;
 
 use super::stage::{MEMORY_ROOT, Stage, Staged, TEMPORARY_ROOT};
-use super::unit::BUILTIN_HEADER;
 use crate::cache::inputs::{read_file, read_folder};
 use crate::codec::{Digest, as_path};
 use crate::model::Input;
@@ -39,6 +38,7 @@ pub struct Files {
     pub stage: Option<Stage>,
     /// Our own files on the stage, by their paths from its root.
     pub generated: BTreeMap<BString, Arc<[u8]>>,
+    pub builtin_header: Arc<[u8]>,
     pub main_file: BString,
     /// Where clang has mapped the main file.
     pub main_mapping: Option<usize>,
@@ -49,8 +49,6 @@ pub struct Files {
     /// The text of each file that was read after the built-in header, if these are wanted.
     pub texts: Option<Vec<Arc<[u8]>>>,
     pub supplier: Option<Supplier>,
-    /// How often the date or a file's time was asked for.
-    pub clock_reads: usize,
     /// The first failure to make a file in memory.
     pub failure: Option<io::Error>,
     pub has_read_builtin_header: bool,
@@ -72,9 +70,11 @@ pub fn with<T>(work: impl FnOnce(&mut Files) -> T) -> T {
 
 /// Runs a call of COMGR with its use of files intercepted.
 pub fn during<T>(call: impl FnOnce() -> T) -> T {
+    with(|files| files.observer.check_libraries());
     IS_COMPILING.store(true, Relaxed);
     let result = call();
     IS_COMPILING.store(false, Relaxed);
+    with(|files| files.observer.check_libraries());
     result
 }
 
@@ -206,14 +206,9 @@ fn change<T>(
     })
 }
 
-/// With `SOURCE_DATE_EPOCH`, the time that clang asks about is a fixed one.
-pub fn note_clock(is_fixed: bool) {
-    with(|files| {
-        files.clock_reads += 1;
-        if !is_fixed {
-            files.observer.spoil(Unrepeatable::Clock);
-        }
-    });
+/// With `SOURCE_DATE_EPOCH`, clang does not ask.
+pub fn note_clock() {
+    with(|files| files.observer.spoil(Unrepeatable::Clock));
 }
 
 impl Files {
@@ -239,6 +234,10 @@ impl Files {
         match staged {
             Staged::Folder => Ok((status_in_memory(&resolved, None), Arc::default())),
             Staged::File(text) => Ok((status_in_memory(&resolved, Some(text.len())), text.into())),
+            Staged::BuiltinHeader => {
+                let text = self.builtin_header.clone();
+                Ok((status_in_memory(&resolved, Some(text.len())), text))
+            }
             Staged::Nothing => {
                 self.observer.has_searched |= path.starts_with(b"include/");
                 Err(Errno::NOENT)
@@ -249,7 +248,7 @@ impl Files {
     fn open_staged(&mut self, path: &[u8]) -> rustix::io::Result<OwnedFd> {
         let (status, text) = self.find_staged(path)?;
         self.keep_text(&text);
-        self.has_read_builtin_header |= path == BUILTIN_HEADER.as_bytes();
+        self.has_read_builtin_header |= Arc::ptr_eq(&text, &self.builtin_header);
         self.copy(&text, status)
     }
 

@@ -2,6 +2,7 @@
 
 use crate::cache::inputs::is_same_file;
 use crate::model::Input;
+use crate::toolchain::loaded;
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
@@ -17,6 +18,8 @@ pub enum Unrepeatable {
     Changed(BString),
     #[error("it writes {0}")]
     Writes(BString),
+    #[error("it loads a plugin")]
+    Plugin,
 }
 
 #[derive(Default)]
@@ -26,6 +29,8 @@ pub struct Observer {
     /// A header was sought beyond the program's own, where the driver's findings matter.
     pub has_searched: bool,
     unrepeatable: Option<Unrepeatable>,
+    /// How many libraries the process had loaded at the first check.
+    libraries: Option<u64>,
     places: HashMap<BString, usize>,
     inputs: Vec<Input>,
     /// For each input.
@@ -35,6 +40,14 @@ pub struct Observer {
 impl Observer {
     pub fn spoil(&mut self, reason: Unrepeatable) {
         self.unrepeatable.get_or_insert(reason);
+    }
+
+    /// The loader reads files behind our back, and a plugin can depend on anything.
+    pub fn check_libraries(&mut self) {
+        let count = loaded::load_count();
+        if *self.libraries.get_or_insert(count) != count {
+            self.spoil(Unrepeatable::Plugin);
+        }
     }
 
     pub fn see(&mut self, input: Input) {

@@ -3,9 +3,8 @@
 use super::plan::Indivisible;
 use crate::formats::FormatError;
 use crate::formats::bitcode::Module;
-use crate::model::options::starts_with_any;
-use crate::model::split::names;
-use crate::model::{Compile, Product, Request};
+use crate::model::options::Flag;
+use crate::model::{Compile, Effect, Product, Request};
 use bstr::BString;
 
 #[derive(Debug, thiserror::Error)]
@@ -32,10 +31,6 @@ pub enum Obstacle {
     Diagnostic(String),
 }
 
-/// Prefixes of options that change what is made, add to the whole module, or hide other options.
-const WHOLE_ONLY: &str = "-g -debug-info -E -S -emit- -fsyntax-only -flto -foffload-lto -fembed- \
-    -frecord- -fsanitize -fprofile -fcoverage -fopenmp -R -x -Xarch @ --config";
-
 pub fn in_request(request: &Request, compile: &Compile) -> Result<(), Obstacle> {
     if compile.product != Product::Code {
         return Err(Obstacle::Product);
@@ -44,11 +39,10 @@ pub fn in_request(request: &Request, compile: &Compile) -> Result<(), Obstacle> 
         return Err(Obstacle::SideOutputs);
     }
     // Without the optimiser, functions keep their global symbols, and the copies would clash.
-    let level = names(&compile.options).rfind(|name| name.starts_with(b"-O"));
+    let level =
+        compile.options.flags.iter().map(Flag::option).rfind(|name| name.starts_with(b"-O"));
     let unoptimised = level.filter(|level| level == b"-O0");
-    let mut whole_only =
-        names(&compile.options).filter(|name| name != b"-g0" && starts_with_any(name, WHOLE_ONLY));
-    match unoptimised.or(whole_only.next()) {
+    match unoptimised.or(compile.options.first_with(Effect::NoSplit).map(Flag::option)) {
         Some(option) => Err(Obstacle::Option(option.into())),
         None => Ok(()),
     }

@@ -4,30 +4,34 @@ use super::pages::WorkingSet;
 use crate::protocol::{Channel, FOREVER};
 use crate::worker::heap;
 use crate::worker::messages::{ForkNow, Forked, Order};
-use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::process::{Signal, getpid, set_parent_process_death_signal};
 use std::io;
 use std::os::fd::OwnedFd;
 
+#[derive(PartialEq)]
 pub enum Side {
-    Parent { child: i32 },
+    Parent,
     Child,
 }
 
-/// The new process is a child of the supervisor, like this one.
-pub fn fork() -> io::Result<Side> {
+/// The new process is a child of the supervisor, like this one, which hears of it on `supervisor`.
+pub fn fork(supervisor: &Channel) -> io::Result<Side> {
     let flags = libc::CLONE_PARENT | libc::SIGCHLD;
     // SAFETY: the process has one thread, so the child finds no lock held by another. The C library
     // keeps this thread's old id, under which the child can release the locks that COMGR holds.
-    match unsafe {
+    let forked = match unsafe {
         libc::syscall(libc::SYS_clone, flags as libc::c_long, 0_usize, 0_usize, 0_usize, 0_usize)
     } {
         -1 => Err(io::Error::last_os_error()),
         0 => {
             end_with_the_supervisor();
-            Ok(Side::Child)
+            Ok((Side::Child, getpid().as_raw_pid()))
         }
-        child => Ok(Side::Parent { child: child as i32 }),
-    }
+        child => Ok((Side::Parent, child as i32)),
+    };
+    let message: Forked = forked.as_ref().map(|(_, child)| *child).map_err(ToString::to_string);
+    let _ = supervisor.send(&message, FOREVER);
+    forked.map(|(side, _)| side)
 }
 
 pub fn end_with_the_supervisor() {
@@ -42,24 +46,20 @@ pub fn exit() -> ! {
 /// Forks whenever the supervisor asks. It returns only in a fork, with that one's channel and
 /// order, and the files that came with the order.
 pub fn serve(control: Channel, working_set: Option<&WorkingSet>) -> (Channel, Order, Vec<OwnedFd>) {
-    loop {
+    let (is_spare, channel, printed) = loop {
         let Ok((ForkNow { is_spare }, passed)) = control.receive_with(FOREVER) else { exit() };
-        let Ok([channel, printed]) = <[OwnedFd; 2]>::try_from(passed) else { continue };
-        let channel = Channel(channel);
-        let forked: Forked = match fork() {
-            Ok(Side::Parent { child }) => Ok(child),
-            Err(error) => Err(error.to_string()),
-            Ok(Side::Child) => {
-                let _ =
-                    (rustix::stdio::dup2_stdout(&printed), rustix::stdio::dup2_stderr(&printed));
-                heap::move_on();
-                if let Some(working_set) = working_set.filter(|_| is_spare) {
-                    working_set.map(|| channel.has_news(Default::default()));
-                }
-                let Ok((order, files)) = channel.receive_with(FOREVER) else { exit() };
-                return (channel, order, files);
-            }
-        };
-        let _ = channel.send(&forked, FOREVER);
+        let Ok([channel, printed, forked]) = <[OwnedFd; 3]>::try_from(passed) else { continue };
+        if fork(&Channel(forked)).is_ok_and(|side| side == Side::Child) {
+            break (is_spare, Channel(channel), printed);
+        }
+    };
+    // The supervisor learns of a death from a channel that closes, so no other may hold it open.
+    drop(control);
+    let _ = (rustix::stdio::dup2_stdout(&printed), rustix::stdio::dup2_stderr(&printed));
+    heap::move_on();
+    if let Some(working_set) = working_set.filter(|_| is_spare) {
+        working_set.map(|| channel.has_news(Default::default()));
     }
+    let Ok((order, files)) = channel.receive_with(FOREVER) else { exit() };
+    (channel, order, files)
 }

@@ -1,21 +1,19 @@
 //! The processes that hold COMGR: the zygote, and all that are forked from it. Each has one thread.
 
 mod forking;
+mod memory;
 mod pages;
 mod paused;
 
 use super::heap;
-use super::messages::{Loaded, Order, Report};
+use super::messages::{Loaded, Order, Report, Toolchain};
 use crate::cache::toolchain::Libraries;
 use crate::codec::{as_path, os_bytes};
 use crate::compiler::Compiler;
-use crate::compiler::unit::Unit;
 use crate::error::{ErrorKind, Result};
 use crate::model::{Compile, Installation, Outcome, Request, ServedBy, Task};
 use crate::protocol::{Channel, FOREVER};
-use crate::reuse::precompiled;
 use crate::toolchain::loaded;
-use std::fs::File;
 use std::{env, fs, io};
 
 pub fn main(channel: Channel) -> io::Result<()> {
@@ -27,39 +25,22 @@ pub fn main(channel: Channel) -> io::Result<()> {
     let _ = fs::write("/proc/self/oom_score_adj", "1000");
     let Ok(rocm) = channel.receive::<Installation>(FOREVER) else { return Ok(()) };
     let loaded = load(&rocm);
-    let libraries: Loaded =
-        loaded.as_ref().map(|(_, libraries)| libraries.clone()).map_err(Clone::clone);
-    let _ = channel.send(&libraries, FOREVER);
+    let toolchain: Loaded = loaded.as_ref().map(|(_, found)| found.clone()).map_err(Clone::clone);
+    let _ = channel.send(&toolchain, FOREVER);
     let Ok((compiler, _)) = loaded else { return Ok(()) };
     heap::start();
 
-    let (channel, order, files) = forking::serve(channel, None);
+    let (channel, order, _) = forking::serve(channel, None);
     let report = match order {
         Order::Plain(request) => done(Ok(in_its_folder(&request, || compiler.plain(&request)))),
-        Order::UsePrecompiled(request, moved) => done(in_its_folder(&request, || {
-            let (compile, header) =
-                (compile_of(&request), files.into_iter().next().map(File::from));
-            let header =
-                header.ok_or_else(|| ErrorKind::Unavailable.because("too many files are open"))?;
-            let unit = Unit::plain(compile, &compiler.stage(&compile.source)?);
-            let run = precompiled::run(&compiler, unit, &moved, header)?;
-            compiler.finish(&request.context, compile, run, ServedBy::PrecompiledHeader)
-        })),
-        Order::Precompile(request, moved) => {
-            let _ = rustix::process::setpriority_process(None, 19);
-            match precompiled::build(&compiler, compile_of(&request), &moved) {
-                Ok(header) => Report::Precompiled(header),
-                Err(error) => done(Err(error)),
-            }
-        }
         Order::Compile(plan) => paused::begin(&compiler, channel, plan),
-        Order::ListWords => forking::exit(),
+        Order::ListIdentifiers => forking::exit(),
     };
     let _ = channel.send(&report, FOREVER);
     forking::exit()
 }
 
-fn load(rocm: &Installation) -> Result<(Compiler, Libraries)> {
+fn load(rocm: &Installation) -> Result<(Compiler, Toolchain)> {
     let compiler = Compiler::load(rocm, None)?;
     // Distributions link LLVM separately.
     let llvm = loaded::libraries(&["libLLVM", "libclang", "liblld"]).into_iter().map(os_bytes);
@@ -67,7 +48,8 @@ fn load(rocm: &Installation) -> Result<(Compiler, Libraries)> {
         Libraries::stamp([rocm.comgr.clone(), rocm.header_library.clone()].into_iter().chain(llvm));
     let unreadable =
         |error| ErrorKind::Unavailable.because(format!("cannot read ROCm's libraries: {error}"));
-    Ok((compiler, libraries.map_err(unreadable)?))
+    let llvm_version = compiler.llvm_version();
+    Ok((compiler, Toolchain { libraries: libraries.map_err(unreadable)?, llvm_version }))
 }
 
 fn compile_of(request: &Request) -> &Compile {

@@ -3,11 +3,11 @@
 //! A third of a small compile in a fresh fork is page faults. So the first forks note which pages
 //! they touched, and a spare maps those while it waits for its request.
 
+use super::memory::{Mapping, private_mappings};
 use crate::worker::heap;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous};
 use std::fs::{self, File};
 use std::io;
-use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -67,7 +67,8 @@ impl WorkingSet {
         let own_heap = heap::own_range();
         let mut runs =
             vec![(own_heap.start..own_heap.end.min(own_heap.start + MOST_FRESH_HEAP), true)];
-        for (mut range, is_writable) in private_mappings()? {
+        let maps = fs::read_to_string("/proc/self/maps")?;
+        for Mapping { mut range, is_writable, .. } in private_mappings(&maps) {
             if range.contains(&own_heap.start) {
                 range.end = own_heap.start;
             }
@@ -92,18 +93,6 @@ impl WorkingSet {
         self.count.store(runs.len(), Relaxed);
         Ok(())
     }
-}
-
-/// Each with whether it can be written to.
-fn private_mappings() -> io::Result<Vec<(Range<usize>, bool)>> {
-    let mapping = |line: &str| {
-        let (range, rest) = line.split_once(' ')?;
-        let (start, end) = range.split_once('-')?;
-        let [start, end] = [start, end].map(|address| usize::from_str_radix(address, 16).ok());
-        let is_readable_and_private = rest.starts_with('r') && rest.get(3..4) == Some("p");
-        is_readable_and_private.then_some((start?..end?, rest.starts_with("rw")))
-    };
-    Ok(fs::read_to_string("/proc/self/maps")?.lines().filter_map(mapping).collect())
 }
 
 /// The bytes that this process has written, and shares with no other.

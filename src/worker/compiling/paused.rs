@@ -5,21 +5,21 @@
 
 use super::forking::{self, Side};
 use super::pages::{self, WorkingSet};
-use super::{compile_of, done, in_its_folder};
+use super::{compile_of, done, in_its_folder, memory};
 use crate::cache::inputs::check_same_files;
 use crate::compiler::files::{self, Files, Unrepeatable};
-use crate::compiler::stage::Stage;
-use crate::compiler::unit::{self, BUILTIN_HEADER, Unit, slot_file};
+use crate::compiler::stage::{BUILTIN_HEADER, Stage};
+use crate::compiler::unit::{self, Unit, slot_file};
 use crate::compiler::{Compiler, Run, log};
 use crate::error::Result;
-use crate::model::{Role, ServedBy};
+use crate::model::{ServedBy, cxx};
 use crate::protocol::{Channel, FOREVER};
-use crate::reuse::cuts::Cut;
-use crate::reuse::macros::{self, Macros, Vocabulary};
+use crate::reuse::macros::{self, Identifiers, Macros};
+use crate::reuse::plan::Step;
 use crate::reuse::{Declined, parts};
 use crate::worker::heap;
-use crate::worker::messages::{NewCheckpoint, Order, Plan, Report};
-use bstr::ByteSlice;
+use crate::worker::messages::{NewCheckpoint, Objection, Order, Plan, Report};
+use bstr::{BString, ByteSlice};
 use rustix::mm::{MprotectFlags, mprotect};
 use std::cell::RefCell;
 use std::os::fd::AsFd;
@@ -31,16 +31,10 @@ struct Session {
     working_set: Option<&'static WorkingSet>,
     main_file: MainFile,
     next_slot: usize,
-    /// The macros that are defined, and the text that clang has been given.
-    macros: Macros,
-    cut: Cut,
-    /// The part in the last slot, if that held one.
-    part: Option<Part>,
-}
-
-struct Part {
-    clock_reads_before: usize,
-    has_reached_its_end: bool,
+    /// The macros and the text that clang has been given.
+    given: Step,
+    /// Clang has not yet come to the end of the part in the last slot.
+    is_in_part: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -64,12 +58,7 @@ pub fn begin(compiler: &Compiler, channel: Channel, plan: Plan) -> ! {
     let (request, flags_moved) = (plan.request.clone(), plan.macros.clone());
     let compile = compile_of(&request);
     let size = unit::padded_size(&compile.source).expect("the supervisor has checked it");
-    let unit = Unit {
-        compile,
-        flags: flags_moved.other_flags(compile),
-        padded_size: Some(size),
-        extra: Vec::new(),
-    };
+    let unit = Unit::padded(compile, flags_moved.other_flags(compile), size, plan.skips_clean_up);
     SESSION.set(Some(Session {
         channel,
         plan,
@@ -77,9 +66,8 @@ pub fn begin(compiler: &Compiler, channel: Channel, plan: Plan) -> ! {
         working_set: None,
         main_file: MainFile::Filler { size },
         next_slot: 0,
-        macros: Macros::default(),
-        cut: Cut::default(),
-        part: None,
+        given: Step::default(),
+        is_in_part: false,
     }));
     let mut files = Files { supplier: Some(supply), texts: Some(Vec::new()), ..Files::default() };
     files.generated.insert(unit.main_file(), unit::filler(size).into());
@@ -97,16 +85,17 @@ fn supply(name: &[u8]) -> Option<Vec<u8>> {
     SESSION.with_borrow_mut(|session| {
         let session = session.as_mut()?;
         let slot = session.next_slot;
-        match (session.main_file, &mut session.part) {
-            _ if name == macros::ALARM_FILE.as_bytes() => {
-                session.give_up(None, Declined::MacroCannotMove)
-            }
-            (MainFile::Filled, _) => {}
-            (MainFile::Filler { size }, _) if name == BUILTIN_HEADER.as_bytes() => {
+        match session.main_file {
+            MainFile::Filler { size } if name.ends_with(BUILTIN_HEADER.as_bytes()) => {
                 session.guard(size)
             }
-            (_, Some(part)) if name == parts::end_file(slot - 1).as_bytes() => {
-                part.has_reached_its_end = true;
+            MainFile::Filler { .. } => {}
+            _ if files::with(|files| files.main_file == name) => {
+                session.object(Objection::BadRoot, Declined::SeveralJobs)
+            }
+            MainFile::Filled => {}
+            _ if session.is_in_part && name == parts::end_file(slot - 1).as_bytes() => {
+                session.is_in_part = false;
                 return Some(Vec::new());
             }
             _ if name == slot_file(slot).as_bytes() => return Some(session.open_slot()),
@@ -125,72 +114,94 @@ impl Session {
             Some(address) if protect(address).is_ok() => {
                 self.main_file = MainFile::Guarded { address, size }
             }
-            _ => self.give_up(None, Declined::MainFileNotMapped),
+            _ => self.object(Objection::BadRoot, Declined::MainFileNotMapped),
         }
     }
 
+    /// Leaves a checkpoint after what clang has read, and gives the next slot's text.
     fn open_slot(&mut self) -> Vec<u8> {
-        let slot = self.next_slot;
-        let has_forced_includes = compile_of(&self.plan.request).options.has(&Role::ForcedInclude);
-        if let Some(part) = self.part.take() {
-            self.check_part(&part).unwrap_or_else(|reason| self.give_up(Some(self.cut), reason));
-            self.leave_checkpoint();
-        } else if slot == 0 {
-            if files::with(|files| files.has_sought_headers()) {
-                self.give_up(None, Declined::HeaderIncludesOthers);
-            }
-            self.leave_checkpoint();
-        } else if has_forced_includes {
-            self.leave_checkpoint();
+        self.check_what_was_read().unwrap_or_else(|reason| self.reject_cut(reason));
+        // The supervisor has checked the macros of a fork against its checkpoint.
+        if self.leave_checkpoint() == Side::Parent {
+            self.check_pending_macros();
         }
-        if self.plan.ends_at_root {
-            forking::exit();
-        }
-
-        let mut text = self.macros.change_to(&self.plan.macros);
-        self.macros = self.plan.macros.clone();
+        let (slot, from) = (self.next_slot, self.given.cut);
         self.next_slot += 1;
-        if self.plan.cuts.is_empty() && (slot > 0 || !has_forced_includes) {
+        let step = self.plan.steps.pop_front();
+        let is_last = step.is_none();
+        let step = step.unwrap_or_else(|| Step { macros: self.plan.macros.clone(), cut: from });
+        let mut text = step.macros.without(&self.given.macros).directives();
+        if step.cut != from {
+            text.extend(parts::part(&compile_of(&self.plan.request).source, from, step.cut, slot));
+            self.is_in_part = true;
+        }
+        std::mem::forget(std::mem::replace(&mut self.given, step));
+        if is_last {
             self.fill_main_file();
-        } else if slot > 0 {
-            let (source, to) = (&compile_of(&self.plan.request).source, self.plan.cuts.remove(0));
-            text.extend(parts::part(source, self.cut, to, slot));
-            let clock_reads_before = files::with(|files| files.clock_reads);
-            (self.cut, self.part) =
-                (to, Some(Part { clock_reads_before, has_reached_its_end: false }));
         }
         text
     }
 
-    fn check_part(&self, part: &Part) -> Result<(), Declined> {
+    fn check_what_was_read(&self) -> Result<(), Declined> {
+        let (compile, cut) = (compile_of(&self.plan.request), self.given.cut);
+        if self.next_slot == 0 && files::with(|files| files.has_sought_headers()) {
+            return Err(Declined::HeaderIncludesOthers);
+        } else if self.is_in_part {
+            return Err(Declined::CutIsSkipped);
+        } else if cut.offset == 0 {
+            return Ok(());
+        }
         files::with(|files| {
             let on_disk = files.observer.all().into_iter().flatten().map(|input| &input.path);
-            if files.clock_reads > part.clock_reads_before {
-                Err(Declined::AsksForItsPlace)
-            } else if on_disk
-                .chain(files.staged_looks.keys())
-                .any(|path| path.contains_str(parts::ANONYMOUS))
-            {
-                Err(Declined::SeeksItsName)
-            } else if !part.has_reached_its_end {
-                Err(Declined::CutIsSkipped)
-            } else {
-                self.check_texts(files)
+            let mut paths = on_disk.chain(files.staged_looks.keys());
+            if paths.any(|path| path.contains_str(parts::ANONYMOUS)) {
+                return Err(Declined::SeeksItsName);
             }
-        })
+            let options = compile.options.words().map(|word| word.as_slice());
+            self.texts(files).chain(options).try_for_each(|text| parts::check_opening(text, cut))
+        })?;
+        parts::check_scratch_space(&memory::scratch_space().map_err(cannot_search)?, cut)
     }
 
-    fn check_texts(&self, files: &Files) -> Result<(), Declined> {
-        files.texts.iter().flatten().try_for_each(|text| parts::check_text(text, self.cut))
+    /// The opening, and each file that was read after the built-in header.
+    fn texts<'a>(&'a self, files: &'a Files) -> impl Iterator<Item = &'a [u8]> {
+        let opening = &compile_of(&self.plan.request).source.text[..self.given.cut.offset];
+        files.texts.iter().flatten().map(|text| &text[..]).chain([opening])
+    }
+
+    fn check_pending_macros(&self) {
+        let pending = self.plan.macros.without(&self.given.macros);
+        if pending.is_empty() {
+            return;
+        }
+        if let Some(name) = pending.first_seen(&self.identifiers()) {
+            let objection = match self.next_slot {
+                0 => Objection::MacroInRoot,
+                _ => Objection::MacroInOpening,
+            };
+            self.object(objection, Declined::MacroSeen(name.clone()));
+        }
+    }
+
+    fn identifiers(&self) -> Identifiers {
+        memory::identifiers()
+            .unwrap_or_else(|why| self.object(Objection::BadRoot, cannot_search(why)))
+    }
+
+    fn unmentioned(&self, macros: &Macros) -> Vec<BString> {
+        files::with(|files| {
+            let is_mentioned = |name| self.texts(files).any(|text| cxx::mentions(text, name));
+            macros.names().filter(|name| !is_mentioned(name)).cloned().collect()
+        })
     }
 
     fn fill_main_file(&mut self) {
         let MainFile::Guarded { address, size } =
             std::mem::replace(&mut self.main_file, MainFile::Filled)
         else {
-            self.give_up(None, Declined::MainFileNotMapped)
+            self.object(Objection::BadRoot, Declined::MainFileNotMapped)
         };
-        let rest = parts::rest(&compile_of(&self.plan.request).source, self.cut);
+        let rest = parts::rest(&compile_of(&self.plan.request).source, self.given.cut);
         assert!(rest.len() + 2 < size, "the padded size is in the root's key");
         // SAFETY: the mapping is private and has `size` bytes, and clang waits in our call.
         unsafe {
@@ -200,53 +211,44 @@ impl Session {
                 .copy_from_nonoverlapping(rest.as_ptr(), rest.len());
         }
         // The files that come now need checking only if they can bear on the opening.
-        let is_watched = self.cut.follows_code || self.cut.follows_define;
+        let is_watched = self.given.cut.follows_code || self.given.cut.follows_define;
         files::with(|files| {
             std::mem::forget(std::mem::replace(&mut files.texts, is_watched.then(Vec::new)))
         });
     }
 
     /// Forks a checkpoint. It returns in this process, and later in each fork of that one.
-    fn leave_checkpoint(&mut self) {
+    fn leave_checkpoint(&mut self) -> Side {
         let has_printed =
             rustix::fs::fstat(rustix::stdio::stderr()).is_ok_and(|file| file.st_size > 0);
-        let staged_looks = files::with(|files| match files.observer.all() {
-            Ok(_) if has_printed => Err(Unrepeatable::Writes("to standard error".into())),
-            seen => seen.map(|_| files.staged_looks.clone().into_iter().collect()),
+        let staged_looks = files::with(|files| {
+            files.observer.check_libraries();
+            match files.observer.all() {
+                Ok(_) if has_printed => Err(Unrepeatable::Writes("to standard error".into())),
+                seen => seen.map(|_| files.staged_looks.clone().into_iter().collect()),
+            }
         });
-        let cut = Some(self.cut).filter(|_| self.next_slot > 0);
         let staged_looks =
-            staged_looks.unwrap_or_else(|reason| self.give_up(cut, Declined::Unrepeatable(reason)));
-        let size = pages::private_bytes();
+            staged_looks.unwrap_or_else(|reason| self.reject_cut(Declined::Unrepeatable(reason)));
+        let (slot, size) = (self.next_slot, pages::private_bytes());
+        let new = NewCheckpoint { slot, step: self.given.clone(), staged_looks, size };
         // Without a checkpoint, the compile is still right.
-        let Ok((control, supervisors_end)) = Channel::pair() else { return };
-        match forking::fork() {
-            Err(_) => return,
-            Ok(Side::Parent { child }) => {
-                // From here on, its pages are not those of its checkpoint's other forks.
-                self.working_set = None;
-                heap::move_on();
-                let new = NewCheckpoint {
-                    process: child,
-                    slot: self.next_slot,
-                    cut: self.cut,
-                    staged_looks,
-                    size,
-                };
-                let _ = self.channel.send_with(
-                    &Report::Checkpoint(new),
-                    &[supervisors_end.as_fd()],
-                    FOREVER,
-                );
-            }
-            Ok(Side::Child) => {
-                drop(supervisors_end);
-                self.wait_as_checkpoint(control);
-            }
+        let Ok((control, supervisors_end)) = Channel::pair() else { return Side::Parent };
+        let _ =
+            self.channel.send_with(&Report::Checkpoint(new), &[supervisors_end.as_fd()], FOREVER);
+        drop(supervisors_end);
+        let Ok(side) = forking::fork(&control) else { return Side::Parent };
+        if side == Side::Child {
+            self.wait_as_checkpoint(control);
+        } else {
+            // From here on, its pages are not those of its checkpoint's other forks.
+            self.working_set = None;
+            heap::move_on();
         }
         if let Err(error) = files::with(|files| files.temporary.unshare()) {
             self.end(&done(Err(crate::compiler::stage::cannot_write(error))));
         }
+        side
     }
 
     fn wait_as_checkpoint(&mut self, control: Channel) {
@@ -257,9 +259,10 @@ impl Session {
         self.working_set = WorkingSet::new().ok();
         let order;
         (self.channel, order, _) = forking::serve(control, self.working_set);
-        let plan = match order {
-            Order::Compile(plan) => plan,
-            _ => self.end(&Report::Words(self.vocabulary())),
+        let Order::Compile(plan) = order else {
+            let mut identifiers = self.identifiers();
+            identifiers.unmentioned = self.unmentioned(&self.given.macros);
+            self.end(&Report::Identifiers(identifiers))
         };
         let stage = Stage::in_memory(&compile_of(&plan.request).source);
         let stage = stage.unwrap_or_else(|error| self.end(&done(Err(error))));
@@ -270,52 +273,60 @@ impl Session {
             })
         });
         if let Err(stale) = is_fresh {
-            self.end(&Report::Stale(Declined::FileChanged(stale.path)));
+            self.object(Objection::Stale, Declined::FileChanged(stale.path));
         }
-        self.served_by =
-            if self.cut.offset > 0 { ServedBy::Preamble } else { ServedBy::PrecompiledHeader };
+        self.served_by = if self.given.cut.offset > 0 {
+            ServedBy::Preamble
+        } else {
+            ServedBy::PrecompiledHeader
+        };
         // Freeing would write to pages that are shared with the checkpoint.
         std::mem::forget(std::mem::replace(&mut self.plan, plan));
-    }
-
-    fn vocabulary(&self) -> Vocabulary {
-        let compile = compile_of(&self.plan.request);
-        let staying = self
-            .macros
-            .other_flags(compile)
-            .into_iter()
-            .filter(|flag| matches!(flag.role, Role::Macro(_)));
-        let staying: Vec<_> = staying.map(macros::after_dash_d).collect();
-        files::with(|files| {
-            let read =
-                files.texts.iter().flatten().chain([&files.generated[BUILTIN_HEADER.as_bytes()]]);
-            let texts = read.map(|text| &text[..]).chain(staying.iter().map(Vec::as_slice));
-            Vocabulary::of(texts.chain([&compile.source.text[..self.cut.offset]]))
-        })
     }
 
     fn conclude(&self, compiler: &Compiler, mut run: Run) -> Report {
         let (request, compile) = (&self.plan.request, compile_of(&self.plan.request));
         if let Err(reason) = macros::check_log(&run.log) {
-            return Report::Unsound(None, reason);
+            return Report::Objects(Objection::BadRoot, reason);
         }
-        if self.cut.offset > 0 {
-            run.log = log::renamed(&run.log, parts::ANONYMOUS, &compile.source.name.to_str_lossy());
-            if let Err(reason) = parts::check_log(&run.log)
-                .and_then(|()| files::with(|files| self.check_texts(files)))
-            {
-                return Report::Unsound(Some(self.cut), reason);
-            }
+        run.log = log::renamed(&run.log, parts::ANONYMOUS, &compile.source.name.to_str_lossy());
+        match self.check_the_rest(&run.log) {
+            Ok(()) => done(compiler.finish(&request.context, compile, run, self.served_by)),
+            Err(reason) => Report::Objects(Objection::Doubtful, reason),
         }
-        done(compiler.finish(&request.context, compile, run, self.served_by))
     }
 
-    fn give_up(&self, cut: Option<Cut>, reason: Declined) -> ! {
-        self.end(&Report::Unsound(cut, reason))
+    fn check_the_rest(&self, log: &str) -> Result<(), Declined> {
+        let cut = self.given.cut;
+        if unit::trips_over_directive(log) {
+            return Err(Declined::NeedsMainFile("poisoned".into()));
+        } else if cut.offset == 0 {
+            return Ok(());
+        }
+        parts::check_log(log)?;
+        files::with(|files| {
+            files.texts.iter().flatten().try_for_each(|text| parts::check_warnings(text, cut))
+        })
+    }
+
+    /// Rules out a checkpoint at the place that clang has come to.
+    fn reject_cut(&self, reason: Declined) -> ! {
+        match self.next_slot {
+            0 => self.object(Objection::BadRoot, reason),
+            _ => self.object(Objection::BadCut(self.given.cut), reason),
+        }
+    }
+
+    fn object(&self, objection: Objection, reason: Declined) -> ! {
+        self.end(&Report::Objects(objection, reason))
     }
 
     fn end(&self, report: &Report) -> ! {
         let _ = self.channel.send(report, FOREVER);
         forking::exit()
     }
+}
+
+fn cannot_search(error: std::io::Error) -> Declined {
+    Declined::Memory(error.to_string())
 }

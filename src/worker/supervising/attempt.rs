@@ -1,97 +1,96 @@
-//! One order to one fork, and how that ended.
+//! One order to one fork, and the checkpoints that it leaves.
 
-use super::checkpoints::{Checkpoint, Paused, RootClaim};
-use super::process::{Fork, Forker, Process};
-use super::{Supervisor, Watch};
-use crate::machine;
-use crate::protocol::{Broken, Channel};
+use super::Watch;
+use super::checkpoints::{Checkpoint, Checkpoints, Paused, RootClaim};
+use super::process::{FORK_TIMEOUT, Fork, Forker, Process};
+use super::recovery::Setback;
+use crate::compiler::log::last_words;
+use crate::model::Outcome;
+use crate::protocol::{Broken, Channel, Patience, within};
 use crate::reuse::tree::{self, Opening, Program};
 use crate::worker::messages::{NewCheckpoint, Order, Report};
-use std::os::fd::BorrowedFd;
-use std::process::ExitStatus;
+use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-
-pub enum Ending {
-    Reported(Report),
-    Died(ExitStatus),
-    /// The watch has run out of patience.
-    Abandoned,
-}
 
 /// Where a compile is in the tree. It moves down as the compile leaves checkpoints.
+#[derive(Default)]
 pub struct Position<'a> {
-    pub program: Arc<Program>,
     pub checkpoint: Option<Checkpoint>,
-    pub root_claim: Option<RootClaim<'a>>,
+    pub _root_claim: Option<RootClaim<'a>>,
+}
+
+impl Position<'_> {
+    pub fn move_to(
+        &mut self,
+        (new, forker): (NewCheckpoint, Forker),
+        program: &Arc<Program>,
+        checkpoints: &Checkpoints,
+    ) {
+        let NewCheckpoint { slot, step, staged_looks, size } = new;
+        let checkpoint = Arc::new(tree::Checkpoint {
+            process: Paused::new(forker),
+            opening: Opening { program: program.clone(), slot, cut: step.cut, macros: step.macros },
+            parent: self.checkpoint.take(),
+            staged_looks,
+            size,
+        });
+        checkpoints.add(&checkpoint);
+        *self = Self { checkpoint: Some(checkpoint), _root_claim: None };
+    }
 }
 
 impl Fork {
-    /// Gives the order, and waits for the last report. `meanwhile` runs once the order is sent, and
+    /// Gives the order, and waits for the outcome. `meanwhile` runs once the order is sent, and
     /// again with each checkpoint that the fork leaves.
     pub fn carry_out(
         &mut self,
         order: &Order,
-        files: &[BorrowedFd],
         watch: &Watch,
         mut meanwhile: impl FnMut(Option<(NewCheckpoint, Forker)>),
-    ) -> Ending {
+    ) -> Result<Outcome, Setback> {
         let patience = || watch.patience_with(&self.process);
-        let last = self.channel.send_with(order, files, &patience).and_then(|()| {
+        let last = self.channel.send(order, &patience).and_then(|()| {
             meanwhile(None);
-            loop {
-                match self.channel.receive_with(&patience)? {
-                    (Report::Checkpoint(new), mut passed) => {
-                        let process = Process::adopt(new.process);
-                        meanwhile(passed.pop().map(|socket| {
-                            (new, Forker { control: Channel(socket), _process: process })
-                        }));
-                    }
-                    (report, _) => return Ok(report),
-                }
-            }
+            self.last_report(&patience, |left| meanwhile(Some(left)))
         });
         match last {
-            Ok(report) => Ending::Reported(report),
-            Err(Broken::GaveUp) => Ending::Abandoned,
-            Err(Broken::Closed) => Ending::Died(self.process.wait()),
+            Ok(Report::Done(outcome)) => Ok(*outcome),
+            Ok(Report::Objects(objection, reason)) => Err(Setback::Objection(objection, reason)),
+            Ok(_) => unreachable!("a fork answers the order that it got"),
+            Err(Broken::GaveUp) => {
+                // It may have left a checkpoint just now, which must be reaped too.
+                self.process.kill();
+                let _ = self.last_report(&within(FORK_TIMEOUT), drop);
+                Err(watch.why_it_gave_up())
+            }
+            Err(Broken::Closed) => Err(self.cause_of_death(watch)),
         }
     }
-}
 
-impl Supervisor {
-    /// Carries out an `Order::Compile`, and keeps the checkpoints that it leaves.
-    pub(super) fn follow(
+    fn last_report(
         &self,
-        fork: &mut Fork,
-        order: &Order,
-        position: &mut Position,
-        watch: &Watch,
-    ) -> Ending {
-        let Order::Compile(plan) = order else { unreachable!("only a compile has a position") };
-        let mut is_spare_due = true;
-        fork.carry_out(order, &[], watch, |left| {
-            if let Some((NewCheckpoint { slot, cut, staged_looks, size, .. }, forker)) = left {
-                let checkpoint = Arc::new(tree::Checkpoint {
-                    process: Paused { forker, words: Default::default() },
-                    opening: Opening { program: position.program.clone(), slot, cut },
-                    parent: position.checkpoint.take(),
-                    staged_looks,
-                    size,
-                });
-                self.checkpoints.add(&checkpoint);
-                (position.checkpoint, position.root_claim) = (Some(checkpoint), None);
-            }
-            // The next request is likely to need the last checkpoint that this one passes.
-            let is_last =
-                |at: &&Checkpoint| plan.cuts.last().is_none_or(|last| *last == at.opening.cut);
-            let compiles = self.compiles.load(Relaxed);
-            if let Some(checkpoint) = position.checkpoint.as_ref().filter(is_last)
-                && std::mem::take(&mut is_spare_due)
-                && compiles < machine::cores()
+        patience: Patience,
+        mut keep: impl FnMut((NewCheckpoint, Forker)),
+    ) -> Result<Report, Broken> {
+        loop {
+            let (report, mut passed) = self.channel.receive_with(patience)?;
+            let Report::Checkpoint(new) = report else { return Ok(report) };
+            if let Some(control) = passed.pop().map(Channel)
+                && let Ok(process) = Process::announced_on(&control)
             {
-                self.checkpoints.prepare_spare(checkpoint, compiles + 1, &|| watch.patience());
+                keep((new, Forker { control, _process: process }));
             }
-        })
+        }
+    }
+
+    fn cause_of_death(&mut self, watch: &Watch) -> Setback {
+        let status = self.process.wait();
+        match status.signal() {
+            Some(libc::SIGKILL) if super::watch::has_seen_a_new_oom_kill() => watch.out_of_memory(),
+            Some(libc::SIGKILL | libc::SIGTERM | libc::SIGINT | libc::SIGHUP) => {
+                Setback::Killed(status)
+            }
+            _ => Setback::Crashed(status, last_words(&self.printed())),
+        }
     }
 }

@@ -1,27 +1,32 @@
-//! The checkpoints that all of a host's threads share, with their processes and spare forks.
+//! The checkpoints that all requests share, with their processes and spare forks.
 
-use super::attempt::Position;
 use super::process::{Fork, Forker};
+use super::recovery::Setback;
 use crate::codec::Digest;
 use crate::compiler::stage::Stage;
 use crate::machine;
 use crate::protocol::Patience;
 use crate::reuse::cuts::Cut;
-use crate::reuse::macros::Vocabulary;
+use crate::reuse::macros::Identifiers;
+use crate::reuse::plan::RecentPrograms;
 use crate::reuse::tree::{self, Opening, Program, Tree};
 use crate::reuse::{Declined, parts};
-use crate::worker::messages::{Order, Report};
+use crate::worker::messages::{Objection, Order, Report};
 use parking_lot::{Condvar, Mutex};
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+/// A checkpoint goes when this many programs in a row had to be compiled again without it.
+const MOST_DOUBTS: usize = 3;
 /// Checkpoints take no more than this, nor more than a quarter of the memory that is to be had.
 const LARGEST_BUDGET: u64 = 320 << 20;
 
 pub struct Paused {
     pub forker: Forker,
-    pub words: OnceLock<Result<Vocabulary, Declined>>,
+    identifiers: OnceLock<Identifiers>,
+    /// Those programs, by the digests of their texts.
+    doubts: Mutex<HashSet<Digest>>,
 }
 
 pub type Checkpoint = Arc<tree::Checkpoint<Paused>>;
@@ -30,6 +35,7 @@ pub type Checkpoint = Arc<tree::Checkpoint<Paused>>;
 #[derive(Default)]
 pub struct Checkpoints {
     pub tree: Mutex<Tree<Paused>>,
+    pub recent: Mutex<RecentPrograms>,
     /// The oldest come first.
     spares: Mutex<Vec<(Checkpoint, Fork)>>,
     /// The last checkpoint that the last compile passed.
@@ -48,46 +54,73 @@ impl Drop for RootClaim<'_> {
     }
 }
 
+/// What the tree has for a program.
+#[derive(Default)]
+pub struct Search {
+    /// The deepest checkpoint from which it can go on.
+    pub deepest: Option<Checkpoint>,
+    /// Why a deeper one does not fit.
+    pub passed_over: Option<Declined>,
+    /// Those that have read more of its text, but under other macros or files. The deepest come first.
+    deeper: Vec<Checkpoint>,
+}
+
+impl Search {
+    /// Whether the text before `cut` needed this macro when it was read before, if it ever was.
+    pub fn recall(&self, cut: Cut, name: &[u8], patience: Patience) -> Option<bool> {
+        let offset = |checkpoint: &Checkpoint| checkpoint.opening.cut.offset;
+        let nearest = self.deeper.iter().map(offset).filter(|end| *end >= cut.offset).min()?;
+        let mut witnesses = self.deeper.iter().filter(|one| offset(one) == nearest);
+        let newest = witnesses.next()?.process.identifiers(patience).ok()?;
+        let mut older = witnesses.filter_map(|one| one.process.identifiers.get());
+        Some(newest.may_need(name) || older.any(|identifiers| identifiers.may_need(name)))
+    }
+}
+
 impl Checkpoints {
-    /// The deepest one from which the program can go on. `passed_over` gets why deeper ones cannot.
-    pub fn deepest(
+    pub fn search(
         &self,
         program: &Program,
         stage: &Stage,
+        is_root_only: bool,
         patience: Patience,
-        passed_over: &mut Option<Declined>,
-    ) -> Option<Checkpoint> {
-        let candidates = self.tree.lock().candidates(program);
-        let fits = |checkpoint: &Checkpoint| {
-            let (opening, old) = (&checkpoint.opening, &checkpoint.opening.program.macros);
-            checkpoint.check_headers(stage)?;
-            if opening.slot == 0 {
-                return Ok(());
+    ) -> Result<Search, Setback> {
+        let (mut search, candidates) = (Search::default(), self.tree.lock().candidates(program));
+        for checkpoint in candidates {
+            let is_root = checkpoint.opening.slot == 0;
+            if is_root_only && !is_root {
+                continue;
             }
-            parts::check_text(&program.text, opening.cut)?;
-            match *old == program.macros {
-                true => Ok(()),
-                false => old.check_change(&program.macros, checkpoint.process.words(patience)?),
+            let Err(reason) = check_fit(&checkpoint, program, stage, patience) else {
+                self.tree.lock().mark_used(&checkpoint);
+                return Ok(Search { deepest: Some(checkpoint), ..search });
+            };
+            match reason {
+                _ if patience().is_none() => return Err(Setback::Cancelled),
+                Declined::MacroSeen(_) if is_root => {
+                    return Err(Setback::Objection(Objection::MacroInRoot, reason));
+                }
+                Declined::Lost => self.remove(&checkpoint),
+                _ if is_root => return Err(Setback::Objection(Objection::BadRoot, reason)),
+                _ => search.deeper.push(checkpoint),
             }
-        };
-        let found = candidates.into_iter().find(|checkpoint| {
-            let verdict = fits(checkpoint);
-            *passed_over = passed_over.take().or(verdict.clone().err());
-            verdict.is_ok()
-        })?;
-        self.tree.lock().mark_used(&found);
-        Some(found)
-    }
-
-    pub fn claim_root(&self, root: Digest) -> Option<RootClaim<'_>> {
-        self.roots_under_way.lock().insert(root).then(|| RootClaim(self, root))
-    }
-
-    pub fn wait_for_root(&self, root: Digest, patience: Patience) {
-        let mut under_way = self.roots_under_way.lock();
-        while let Some(wait) = patience().filter(|_| under_way.contains(&root)) {
-            self.root_ended.wait_for(&mut under_way, wait);
+            search.passed_over.get_or_insert(reason);
         }
+        Ok(search)
+    }
+
+    /// There is no claim if the root exists, or another request is making it.
+    pub fn claim_missing_root(&self, root: Digest) -> Option<RootClaim<'_>> {
+        let mut under_way = self.roots_under_way.lock();
+        (!self.tree.lock().has_root(root) && under_way.insert(root)).then(|| RootClaim(self, root))
+    }
+
+    pub fn wait_for_root(&self, root: Digest, patience: Patience) -> Result<(), Setback> {
+        let mut under_way = self.roots_under_way.lock();
+        while under_way.contains(&root) {
+            self.root_ended.wait_for(&mut under_way, patience().ok_or(Setback::Cancelled)?);
+        }
+        Ok(())
     }
 
     pub fn add(&self, checkpoint: &Checkpoint) {
@@ -105,13 +138,17 @@ impl Checkpoints {
         self.dismiss(&removed);
     }
 
-    /// With no cut, the program's macros or options rule out even the root.
-    pub fn refuse(&self, position: Position, cut: Option<Cut>, reason: Declined) {
-        let opening = Opening {
-            program: position.program,
-            slot: cut.is_some().into(),
-            cut: cut.unwrap_or_default(),
-        };
+    /// Counts a program whose result the checkpoint may have changed. Most often the program has a
+    /// fault of its own, such as an `#if` that it never closes.
+    pub fn doubt(&self, checkpoint: &Checkpoint, program: &Program, reason: Declined) {
+        let mut doubts = checkpoint.process.doubts.lock();
+        doubts.insert(blake3::hash(&program.text));
+        if doubts.len() >= MOST_DOUBTS && checkpoint.opening.slot > 0 {
+            self.refuse(checkpoint.opening.clone(), reason);
+        }
+    }
+
+    pub fn refuse(&self, opening: Opening, reason: Declined) {
         let removed = self.tree.lock().refuse(opening, reason);
         self.dismiss(&removed);
     }
@@ -155,17 +192,48 @@ impl Checkpoints {
     }
 }
 
+fn check_fit(
+    checkpoint: &Checkpoint,
+    program: &Program,
+    stage: &Stage,
+    patience: Patience,
+) -> Result<(), Declined> {
+    let Opening { cut, macros: defined, .. } = &checkpoint.opening;
+    if let Some(name) = defined.changed_in(&program.macros).next() {
+        return Err(Declined::MacroChanged(name.clone()));
+    }
+    checkpoint.check_headers(stage)?;
+    if cut.offset > 0 {
+        parts::check_warnings(&program.text, *cut)?;
+    }
+    let pending = program.macros.without(defined);
+    if !pending.is_empty()
+        && let Some(name) = pending.first_seen(checkpoint.process.identifiers(patience)?)
+    {
+        return Err(Declined::MacroSeen(name.clone()));
+    }
+    Ok(())
+}
+
 impl Paused {
-    /// The words of all that it has read. Only a change of macros needs them.
-    fn words(&self, patience: Patience) -> Result<&Vocabulary, Declined> {
-        let ask = || {
-            let fork = self.forker.fork(false, patience).or(Err(Declined::Lost))?;
-            let sent = fork.channel.send(&Order::ListWords, patience);
-            match sent.and_then(|()| fork.channel.receive(patience)) {
-                Ok(Report::Words(words)) => Ok(words),
-                _ => Err(Declined::Lost),
-            }
-        };
-        self.words.get_or_init(ask).as_ref().map_err(Clone::clone)
+    pub fn new(forker: Forker) -> Self {
+        Self { forker, identifiers: OnceLock::new(), doubts: Mutex::default() }
+    }
+
+    pub fn forget_doubts(&self) {
+        self.doubts.lock().clear();
+    }
+
+    fn identifiers(&self, patience: Patience) -> Result<&Identifiers, Declined> {
+        if let Some(known) = self.identifiers.get() {
+            return Ok(known);
+        }
+        let fork = self.forker.fork(false, patience).or(Err(Declined::Lost))?;
+        let sent = fork.channel.send(&Order::ListIdentifiers, patience);
+        match sent.and_then(|()| fork.channel.receive(patience)) {
+            Ok(Report::Identifiers(found)) => Ok(self.identifiers.get_or_init(|| found)),
+            Ok(Report::Objects(_, reason)) => Err(reason),
+            _ => Err(Declined::Lost),
+        }
     }
 }

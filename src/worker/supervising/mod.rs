@@ -2,39 +2,38 @@
 
 mod attempt;
 mod checkpoints;
-mod precompiling;
+mod fast_path;
+mod jobs;
+mod probes;
 mod process;
+mod recovery;
+mod route;
 mod serving;
 mod watch;
 mod zygote;
 
 use crate::cache::remote::Remote;
-use crate::cache::{Store, nearest};
 use crate::codec::BUILD_ID;
-use crate::error::{Error, ErrorKind, Result};
-use crate::model::{Context, Outcome, ServedBy};
-use crate::protocol::{Channel, FOREVER, Greeting, Job, Reply, Way, Work, within};
+use crate::error::{Error, ErrorKind};
+use crate::model::{Outcome, ServedBy};
+use crate::protocol::{Channel, FOREVER, Greeting, Job, Reply, within};
 use checkpoints::Checkpoints;
 use parking_lot::Mutex;
-use precompiling::Precompiler;
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit, test_kill_process};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 use watch::Watch;
-use zygote::Zygote;
+use zygote::Zygotes;
 
-const MOST_ZYGOTES: usize = 4;
 /// How often the main thread looks whether the host is still there, and has paused.
 const TICK: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 struct Supervisor {
-    /// The most recently used come last.
-    zygotes: Mutex<Vec<Arc<Zygote>>>,
+    zygotes: Zygotes,
     checkpoints: Checkpoints,
-    precompiler: Precompiler,
     remote: Remote,
     /// For the log line of the next compile.
     failed_upload: Mutex<Option<String>>,
@@ -43,7 +42,6 @@ struct Supervisor {
     /// When the last job ended, and how long to wait for another.
     rest: Mutex<Option<(Instant, Duration)>>,
     host_has_left: AtomicBool,
-    out_of_memory_kills: AtomicU64,
 }
 
 pub fn main(control: &Channel, host: i32) -> io::Result<()> {
@@ -59,7 +57,7 @@ pub fn main(control: &Channel, host: i32) -> io::Result<()> {
     }
     let _ = control.send(&Greeting::Ok(BUILD_ID.into()), FOREVER);
     let supervisor = &Supervisor::default();
-    supervisor.has_seen_a_new_oom_kill();
+    watch::has_seen_a_new_oom_kill();
     let is_alive = || {
         Pid::from_raw(host).is_some_and(|id| test_kill_process(id) != Err(rustix::io::Errno::SRCH))
     };
@@ -70,20 +68,15 @@ pub fn main(control: &Channel, host: i32) -> io::Result<()> {
                 passed.into_iter().for_each(|socket| supervisor.take(scope, Channel(socket)));
             } else if let (0, Some((since, idle))) =
                 (supervisor.jobs.load(Relaxed), *supervisor.rest.lock())
+                && since.elapsed() >= idle
             {
-                if since.elapsed() >= idle {
-                    break;
-                } else if since.elapsed() >= TICK && supervisor.precompiler.has_work() {
-                    let _ = thread::Builder::new()
-                        .spawn_scoped(scope, || supervisor.precompiler.work());
-                }
+                break;
             }
         }
         control.hang_up();
         supervisor.host_has_left.store(true, Relaxed);
         supervisor.checkpoints.drop_all();
     });
-    supervisor.precompiler.work();
     Ok(())
 }
 
@@ -94,7 +87,7 @@ impl Supervisor {
         self.jobs.fetch_add(1, Relaxed);
         let work = move || {
             if let Ok(job) = own.receive::<Job>(&within(Duration::from_secs(600))) {
-                self.work(scope, &job, &own);
+                self.work(&job, &own);
                 *self.rest.lock() = Some((Instant::now(), job.idle));
             }
             self.jobs.fetch_sub(1, Relaxed);
@@ -107,66 +100,10 @@ impl Supervisor {
         }
     }
 
-    fn work<'a>(&'a self, scope: &'a thread::Scope<'a, '_>, job: &Job, host: &Channel) {
-        let watch = Watch::new(Some(host), &self.host_has_left);
-        let reply = |reply| drop(host.send(&reply, &|| watch.patience()));
-        let store = std::cell::LazyCell::new(|| Store::open(&job.cache));
-        match &job.work {
-            Work::Serve(request, way) => {
-                self.compiles.fetch_add(1, Relaxed);
-                let fast = (*way == Way::Fast).then(|| &*store);
-                let (mut outcome, spent) = self.serve(scope, request, fast, &watch);
-                self.compiles.fetch_sub(1, Relaxed);
-                outcome.remarks.extend(self.failed_upload.lock().take());
-                reply(Reply::Served(outcome.into()));
-                if let Some(store) = fast.filter(|_| job.cache.keeps_results) {
-                    nearest::remember(store, request);
-                }
-                spent.into_iter().for_each(process::Fork::let_finish);
-            }
-            Work::Identify(context) => {
-                let zygote = self.zygote(context).map_err(|error| error.to_string());
-                reply(Reply::Identified(zygote.and_then(|zygote| zygote.identity(&store))));
-            }
-            Work::Fetch(key) => {
-                let found = job
-                    .cache
-                    .remote
-                    .as_ref()
-                    .map_or(Ok(None), |server| self.remote.get(server, &store, key));
-                reply(Reply::Fetched(
-                    found.map(|found| found.map(Into::into)).map_err(|error| error.to_string()),
-                ));
-            }
-            Work::Stored(key, sealed) => {
-                if let Some((server, sealed)) = job.cache.remote.as_ref().zip(sealed.as_ref())
-                    && let Err(error) = self.remote.put(server, &store, key, sealed)
-                {
-                    *self.failed_upload.lock() = Some(format!("earlier upload: {error}"));
-                }
-                store.needs_eviction().then(|| store.evict());
-            }
-        }
-    }
-
-    /// The kernel does not say whom it killed, so this is asked when a fork has been killed.
-    fn has_seen_a_new_oom_kill(&self) -> bool {
-        let kills = crate::machine::out_of_memory_kills();
-        self.out_of_memory_kills.swap(kills, Relaxed) < kills
-    }
-
-    fn zygote(&self, context: &Context) -> Result<Arc<Zygote>> {
-        let (key, mut zygotes) = (Zygote::key(context), self.zygotes.lock());
-        let known =
-            zygotes.iter().position(|zygote| zygote.key == key).map(|at| zygotes.remove(at));
-        let zygote = match known.filter(|zygote| !zygote.is_outdated()) {
-            Some(zygote) => zygote,
-            None => Zygote::start(context).map_err(cannot_start)?.into(),
-        };
-        let excess = zygotes.len().saturating_sub(MOST_ZYGOTES - 1);
-        zygotes.drain(..excess);
-        zygotes.push(zygote.clone());
-        Ok(zygote)
+    /// How many spare forks there may be, if a core is idle to make one.
+    fn room_for_spares(&self) -> Option<usize> {
+        let compiles = self.compiles.load(Relaxed);
+        (compiles < crate::machine::cores()).then_some(compiles + 1)
     }
 }
 

@@ -1,7 +1,8 @@
 //! The supervisor's children. Dropping one kills and reaps it.
 
+use super::recovery::Setback;
 use crate::compiler::files::memory_file;
-use crate::protocol::{Broken, Channel, Patience};
+use crate::protocol::{Broken, Channel, Patience, within};
 use crate::worker::messages::{ForkNow, Forked};
 use bstr::BString;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
@@ -13,15 +14,28 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::sync::{LazyLock, mpsc};
 use std::thread;
+use std::time::Duration;
 
 const MOST_PRINTED: u64 = 16 << 20;
+/// A fork that takes longer than this has been stopped from outside.
+pub const FORK_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A child that is not reaped yet, so that its id cannot come to mean another process.
 pub struct Process(Option<Pid>);
 
 impl Process {
-    pub fn adopt(id: i32) -> Self {
+    fn adopt(id: i32) -> Self {
         Self(Pid::from_raw(id))
+    }
+
+    /// Waits for a fork to be announced. Cancelling does not end that, or nobody would reap it.
+    pub fn announced_on(channel: &Channel) -> Result<Self, Setback> {
+        let forked: Forked = channel.receive(&within(FORK_TIMEOUT)).or(Err(Setback::ForkerLost))?;
+        forked.map(Self::adopt).map_err(Setback::ForkRefused)
+    }
+
+    pub fn kill(&self) {
+        let _ = self.0.map(|id| kill_process(id, Signal::KILL));
     }
 
     /// All children start from one thread that never ends, as they are killed when theirs does.
@@ -62,7 +76,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let _ = self.0.map(|id| kill_process(id, Signal::KILL));
+        self.kill();
         self.wait();
     }
 }
@@ -79,40 +93,26 @@ pub struct Fork {
     printed: File,
 }
 
-pub enum NoFork {
-    /// The forker's process is gone.
-    Lost,
-    /// The system has refused, as at a limit on processes.
-    Refused(String),
-    GaveUp,
-}
-
-impl From<Broken> for NoFork {
-    fn from(broken: Broken) -> Self {
-        if broken == Broken::Closed { Self::Lost } else { Self::GaveUp }
-    }
-}
-
 impl Forker {
-    pub fn fork(&self, is_spare: bool, patience: Patience) -> Result<Fork, NoFork> {
-        let refused = |error: io::Error| NoFork::Refused(error.to_string());
-        let ((channel, theirs), printed) =
-            (Channel::pair().map_err(refused)?, memory_file(b"").map_err(refused)?);
-        self.control.send_with(
-            &ForkNow { is_spare },
-            &[theirs.as_fd(), printed.as_fd()],
-            patience,
-        )?;
-        drop(theirs);
-        let id = channel.receive::<Forked>(patience)?.map_err(NoFork::Refused)?;
-        Ok(Fork { process: Process::adopt(id), channel, printed })
+    pub fn fork(&self, is_spare: bool, patience: Patience) -> Result<Fork, Setback> {
+        let refused = |error: io::Error| Setback::ForkRefused(error.to_string());
+        let (channel, forks_end) = Channel::pair().map_err(refused)?;
+        let (announcements, forkers_end) = Channel::pair().map_err(refused)?;
+        let printed = memory_file(b"").map_err(refused)?;
+        let passed = [forks_end.as_fd(), printed.as_fd(), forkers_end.as_fd()];
+        match self.control.send_with(&ForkNow { is_spare }, &passed, patience) {
+            Ok(()) => drop((forks_end, forkers_end)),
+            Err(Broken::Closed) => return Err(Setback::ForkerLost),
+            Err(Broken::GaveUp) => return Err(Setback::Cancelled),
+        }
+        Ok(Fork { process: Process::announced_on(&announcements)?, channel, printed })
     }
 }
 
 impl Fork {
     /// After its last report it may still note which pages it used.
     pub fn let_finish(self) {
-        self.channel.has_news(std::time::Duration::from_millis(100));
+        self.channel.has_news(Duration::from_millis(100));
     }
 
     /// What it has written to its standard streams.

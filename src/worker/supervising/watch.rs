@@ -1,10 +1,11 @@
 //! What the supervisor looks after while a job waits for a fork.
 
 use super::process::Process;
+use super::recovery::Setback;
 use crate::machine;
 use crate::protocol::{Channel, Reply, within};
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 const GLANCE: Duration = Duration::from_millis(50);
@@ -15,18 +16,17 @@ const LARGE: u64 = 256 << 20;
 const LAST_RESERVE: u64 = 96 << 20;
 
 pub struct Watch<'a> {
-    /// Background work has none.
-    host: Option<&'a Channel>,
+    host: &'a Channel,
     host_has_left: &'a AtomicBool,
     last_heartbeat: Cell<(Instant, u64)>,
     last_glance: Cell<Instant>,
     /// The resident bytes of the fork, at the last glance.
-    pub size: Cell<u64>,
-    pub ran_out_of_memory: Cell<bool>,
+    size: Cell<u64>,
+    ran_out_of_memory: Cell<bool>,
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(host: Option<&'a Channel>, host_has_left: &'a AtomicBool) -> Self {
+    pub fn new(host: &'a Channel, host_has_left: &'a AtomicBool) -> Self {
         let (last_heartbeat, last_glance) =
             (Cell::new((Instant::now(), 0)), Cell::new(Instant::now()));
         Self {
@@ -41,7 +41,7 @@ impl<'a> Watch<'a> {
 
     /// It lasts until the host hangs up.
     pub fn patience(&self) -> Option<Duration> {
-        let has_hung_up = self.host.is_some_and(|host| host.has_news(Duration::ZERO));
+        let has_hung_up = self.host.has_news(Duration::ZERO);
         (!has_hung_up && !self.host_has_left.load(Relaxed)).then_some(GLANCE)
     }
 
@@ -56,17 +56,26 @@ impl<'a> Watch<'a> {
                 self.ran_out_of_memory.set(true);
                 return None;
             }
-            if let Some(host) =
-                self.host.filter(|_| told_at.elapsed() >= HEARTBEAT && ticks != told_ticks)
-            {
-                let _ = host.send(&Reply::Working, &within(GLANCE));
+            if told_at.elapsed() >= HEARTBEAT && ticks != told_ticks {
+                let _ = self.host.send(&Reply::Working, &within(GLANCE));
                 self.last_heartbeat.set((Instant::now(), ticks));
             }
         }
         self.patience()
     }
 
-    pub fn is_large(&self) -> bool {
-        self.size.get() > LARGE
+    pub fn why_it_gave_up(&self) -> Setback {
+        if self.ran_out_of_memory.get() { self.out_of_memory() } else { Setback::Cancelled }
     }
+
+    pub fn out_of_memory(&self) -> Setback {
+        Setback::OutOfMemory { size: self.size.get(), is_large: self.size.get() > LARGE }
+    }
+}
+
+/// The kernel does not say whom it killed, so this is asked when a fork has been killed.
+pub fn has_seen_a_new_oom_kill() -> bool {
+    static SEEN: AtomicU64 = AtomicU64::new(0);
+    let kills = machine::out_of_memory_kills();
+    SEEN.swap(kills, Relaxed) < kills
 }

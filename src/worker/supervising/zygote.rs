@@ -1,41 +1,90 @@
 //! A process that has loaded COMGR and compiled nothing. LLVM reads its environment once, so each
 //! installation and set of variables has its own.
 
+use super::cannot_start;
 use super::process::{Forker, Process};
 use crate::cache::Store;
-use crate::cache::toolchain::Libraries;
 use crate::codec::{BUILD_ID, Digest, as_path, digest, os_bytes};
 use crate::compiler::stage::TEMPORARY_ROOT;
 use crate::error::{ErrorKind, Result};
-use crate::model::{Context, Installation};
-use crate::protocol::{Channel, FOREVER};
-use crate::reuse::macros::Vocabulary;
-use crate::worker::messages::Loaded;
+use crate::model::assumptions::{TESTED_HIP, TESTED_LLVM};
+use crate::model::{Assumption, Context, Installation, cxx};
+use crate::protocol::{Broken, Channel, FOREVER};
+use crate::worker::messages::{Loaded, Toolchain};
+use bstr::{BString, ByteSlice};
+use parking_lot::Mutex;
+use std::collections::HashSet;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::{env, io};
 
+const MOST_ZYGOTES: usize = 4;
+
+/// The most recently used come last.
+#[derive(Default)]
+pub struct Zygotes(Mutex<Vec<Arc<Zygote>>>);
+
 pub struct Zygote {
-    pub key: Digest,
+    key: Digest,
     /// Tells it from every earlier one with that key.
     pub serial: u64,
     pub forker: Forker,
     rocm: Installation,
-    libraries: OnceLock<Loaded>,
+    loaded: OnceLock<Result<Loaded, Broken>>,
     identity: OnceLock<Result<Digest, String>>,
-    header_words: OnceLock<Result<Vocabulary>>,
+    /// The words of the built-in header, and other names that roots have turned out to need.
+    root_names: OnceLock<Mutex<HashSet<BString>>>,
+    pub broken: OnceLock<Vec<Assumption>>,
+    pub probing: Mutex<()>,
+}
+
+impl Zygotes {
+    /// One that has loaded COMGR. It is tried twice, as a process can be killed from outside.
+    pub fn loaded(&self, context: &Context) -> Result<Arc<Zygote>> {
+        for _ in 0..2 {
+            let zygote = self.find_or_start(context).map_err(cannot_start)?;
+            // There is time for this while it loads.
+            zygote.root_names();
+            match zygote.loaded.get_or_init(|| zygote.forker.control.receive(FOREVER)) {
+                Ok(Ok(_)) => return Ok(zygote),
+                Ok(Err(error)) => return Err(error.clone()),
+                Err(_died) => {}
+            }
+        }
+        let comgr = &context.rocm.comgr;
+        Err(ErrorKind::Compilation
+            .because(format!("the worker crashed or was killed twice as it loaded {comgr}")))
+    }
+
+    fn find_or_start(&self, context: &Context) -> io::Result<Arc<Zygote>> {
+        let (key, mut zygotes) = (Zygote::key(context), self.0.lock());
+        let known =
+            zygotes.iter().position(|zygote| zygote.key == key).map(|at| zygotes.remove(at));
+        let zygote = match known.filter(|zygote| !zygote.is_outdated()) {
+            Some(zygote) => zygote,
+            None => Zygote::start(context)?.into(),
+        };
+        let excess = zygotes.len().saturating_sub(MOST_ZYGOTES - 1);
+        zygotes.drain(..excess);
+        zygotes.push(zygote.clone());
+        Ok(zygote)
+    }
+
+    pub fn remove(&self, zygote: &Arc<Zygote>) {
+        self.0.lock().retain(|known| !Arc::ptr_eq(known, zygote));
+    }
 }
 
 impl Zygote {
-    pub fn key(context: &Context) -> Digest {
-        let Installation { comgr, header_library, library_path, .. } = &context.rocm;
-        digest(&(comgr, header_library, library_path, &context.environment))
+    fn key(context: &Context) -> Digest {
+        let Installation { comgr, header_library, library_path, hip_version, .. } = &context.rocm;
+        digest(&(comgr, header_library, library_path, hip_version, &context.environment))
     }
 
     /// It sees only the variables that the request names, so no other can change a result.
-    pub fn start(context: &Context) -> io::Result<Self> {
+    fn start(context: &Context) -> io::Result<Self> {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let rocm = context.rocm.clone();
         let comgr_folder = os_bytes(as_path(&rocm.comgr).with_file_name(""));
@@ -62,37 +111,33 @@ impl Zygote {
             serial: SERIAL.fetch_add(1, Ordering::Relaxed),
             forker: Forker { control, _process: process },
             rocm,
-            libraries: OnceLock::new(),
+            loaded: OnceLock::new(),
             identity: OnceLock::new(),
-            header_words: OnceLock::new(),
+            root_names: OnceLock::new(),
+            broken: OnceLock::new(),
+            probing: Mutex::default(),
         })
     }
 
-    /// Waits until COMGR is loaded, which must come before the first fork. If the zygote has died,
-    /// the error is of the kind `Compilation`, and another zygote is worth a try.
-    pub fn libraries(&self) -> Result<&Libraries> {
-        let died = || {
-            Err(ErrorKind::Compilation.because(format!(
-                "the worker crashed or was killed twice as it loaded {}",
-                self.rocm.comgr
-            )))
-        };
-        let loaded = self
-            .libraries
-            .get_or_init(|| self.forker.control.receive(FOREVER).unwrap_or_else(|_| died()));
-        loaded.as_ref().map_err(Clone::clone)
+    fn toolchain(&self) -> Option<&Toolchain> {
+        self.loaded.get()?.as_ref().ok()?.as_ref().ok()
     }
 
     /// Whether it has failed to load, or holds libraries that have been replaced.
-    pub fn is_outdated(&self) -> bool {
-        self.libraries
-            .get()
-            .is_some_and(|loaded| !loaded.as_ref().is_ok_and(Libraries::are_untouched))
+    fn is_outdated(&self) -> bool {
+        self.loaded.get().is_some()
+            && !self.toolchain().is_some_and(|own| own.libraries.are_untouched())
+    }
+
+    pub fn is_tested(&self) -> bool {
+        let (hip, llvm) =
+            (self.rocm.hip_version, self.toolchain().and_then(|own| own.llvm_version));
+        (hip.major, hip.minor) <= TESTED_HIP && llvm.is_none_or(|llvm| llvm <= TESTED_LLVM)
     }
 
     pub fn identity(&self, store: &Store) -> Result<Digest, String> {
         let identify = || {
-            let libraries = self.libraries().map_err(|error| error.to_string())?;
+            let libraries = &self.toolchain().ok_or("COMGR is not loaded")?.libraries;
             libraries.identity(store, &self.rocm).map_err(|error| error.to_string())
         };
         self.identity.get_or_init(identify).clone()
@@ -102,8 +147,21 @@ impl Zygote {
         self.identity.get().is_some()
     }
 
-    pub fn header_words(&self) -> Result<&Vocabulary> {
-        let read = || Ok(Vocabulary::of([&self.rocm.builtin_header()?[..]]));
-        self.header_words.get_or_init(read).as_ref().map_err(Clone::clone)
+    /// A guess. The root's identifier table has the last word.
+    pub fn root_needs(&self, name: &[u8]) -> bool {
+        self.root_names().lock().contains(name.as_bstr())
+    }
+
+    pub fn keep_on_command_line(&self, name: BString) {
+        self.root_names().lock().insert(name);
+    }
+
+    fn root_names(&self) -> &Mutex<HashSet<BString>> {
+        self.root_names.get_or_init(|| {
+            // If the header cannot be read, the zygote says so.
+            let header = self.rocm.builtin_header().unwrap_or_default();
+            let names: HashSet<_> = cxx::identifiers(&header).collect();
+            Mutex::new(names.into_iter().map(BString::from).collect())
+        })
     }
 }

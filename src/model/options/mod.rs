@@ -1,18 +1,21 @@
 //! The caller's options, joined with AMD's defaults and sorted by their roles.
 
-use super::nvrtc::{self, Nvrtc};
+mod nvrtc;
+mod table;
+
 use super::split::Split;
 use super::target::{Target, TargetError};
 use crate::model::HipVersion;
 use crate::model::cxx;
 use bstr::{BString, ByteSlice};
+use nvrtc::Nvrtc;
 use serde::{Deserialize, Serialize};
+use table::{Meaning, Takes};
 
 /// Clang's command line, in the order in which AMD's library gives it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Options {
     pub flags: Vec<Flag>,
-    pub has_side_outputs: bool,
     pub split: Split,
 }
 
@@ -20,6 +23,7 @@ pub struct Options {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Flag {
     pub role: Role,
+    pub effects: Vec<Effect>,
     pub words: Vec<BString>,
 }
 
@@ -33,9 +37,33 @@ pub enum Role {
     BuiltinHeader,
     /// `-cuid=`, which acts after parsing.
     UnitId,
-    /// Known to name no file and to leave no state in LLVM.
-    Familiar,
+    /// Not for the preprocessor, as far as we know. Only these go to the back end of a split compile.
+    Other,
+}
+
+/// What an option means for the cache, checkpoints, split compiles and links.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Effect {
+    /// It may name a file, or single out the main file. So a compile's or link's result depends on
+    /// the working folder and on each path that clang's driver tried, and it gets no opening.
     Unfamiliar,
+    /// It cannot single out the main file after all.
+    BackEndOnly,
+    /// It writes more than the result, so the work is never skipped or split.
+    SideOutput,
+    NoCheckpoint,
+    NoSplit,
+    /// The result holds the program's whole name.
+    DebugInfo,
+    /// It turns on warnings, some of which only the main file's declarations get.
+    Warnings,
+    /// It turns on warnings that only the main file's macros get.
+    MacroWarnings,
+    /// It undoes all such options before it.
+    WarningsOff,
+    /// It sets how the code generator treats floating-point numbers, which clang ignores when its
+    /// input is bitcode.
+    Arithmetic,
 }
 
 /// What AMD's library takes from its build and from the environment.
@@ -69,46 +97,43 @@ pub enum OptionError {
     Target(#[from] TargetError),
 }
 
-/// Options whose value is the next word.
-const SEPARATE: &str = "-D -U -I -include -imacros -include-pch -isystem -iquote -idirafter \
-    -isysroot -iprefix -iwithprefix -cxx-isystem -ivfsoverlay --sysroot --config -mllvm -Xclang \
-    -Xpreprocessor -Xarch_device -Xarch_host -Xlinker -Xoffload-linker -Xassembler -target -x -o \
-    -u -MF -MT -MQ -MJ --param --std --define-macro --undefine-macro --include --include-directory \
-    -arch --gpu-architecture --offload-arch --split-compile -split-compile";
-
-/// These and the lists below hold prefixes.
-const FAMILIAR: &str = "-O -std= --std --hip-version= -nogpuinc -W -w -g -pedantic -fgpu-rdc \
-    -fno-gpu-rdc -mcumode -mno-cumode -mwavefrontsize64 -mno-wavefrontsize64 -munsafe-fp-atomics \
-    -ffast-math -fno-fast-math -ffp-contract= -ffinite-math-only -funsafe-math-optimizations \
-    -fno-signed-zeros -fassociative-math -freciprocal-math -fgpu-flush-denormals-to-zero \
-    -fno-gpu-flush-denormals-to-zero -fcuda-flush-denormals-to-zero -fgpu-approx-transcendentals \
-    -fhip-fp32-correctly-rounded -fno-hip-fp32-correctly-rounded -funroll-loops -fno-unroll-loops \
-    -fno-strict-aliasing -fno-exceptions -fno-rtti -ferror-limit= -fbracket-depth= \
-    -ftemplate-depth= -fconstexpr- --gpu-max-threads-per-block= -use_fast_math \
-    -fslp-vectorize -fno-slp-vectorize -fvectorize -fno-vectorize -foffload-uniform-block \
-    -fno-offload-uniform-block -fno-inline -fno-math-errno -fapprox-func -fwrapv";
-
-const SIDE_OUTPUTS: &str = "-save-temps --save-temps -save-stats -ftime- -fproc-stat-report -M \
-    -fsave-optimization-record -foptimization-record -fstack-usage -gsplit-dwarf -ftest-coverage \
-    --coverage -serialize-diagnostics --serialize-diagnostics -dependency-file";
-
-pub fn starts_with_any(word: &[u8], prefixes: &str) -> bool {
-    prefixes.split_ascii_whitespace().any(|prefix| word.starts_with_str(prefix))
-}
-
 impl Flag {
-    pub fn is_for_frontend(&self) -> bool {
-        self.words.first().is_some_and(|word| word == "-Xclang" || word.starts_with(b"-Xclang="))
+    fn new(words: Vec<BString>) -> Self {
+        let (name, _, meaning) = *table::find(&words[0]);
+        let value = words.get(1).map_or(&words[0][name.len()..], |word| word);
+        let (role, effects) = match meaning {
+            Meaning::Clang(effects) => (Role::Other, effects.to_vec()),
+            Meaning::Macro => {
+                let name = cxx::identifiers(value).next().unwrap_or_default();
+                (Role::Macro(name.into()), Vec::new())
+            }
+            Meaning::IncludeFolder => (Role::IncludeFolder, Vec::new()),
+            Meaning::ForcedInclude => (Role::ForcedInclude, Vec::new()),
+            Meaning::UnitId => (Role::UnitId, Vec::new()),
+            Meaning::ForFrontEnd => {
+                let passed_on = value.strip_prefix(b"=").unwrap_or(value);
+                let effects = match table::find(passed_on).2 {
+                    Meaning::Clang(effects) => effects,
+                    _ => &[Effect::NoCheckpoint],
+                };
+                (Role::Other, [effects, &[Effect::Unfamiliar]].concat())
+            }
+            _ => (Role::Other, vec![Effect::Unfamiliar]),
+        };
+        Self { role, effects, words }
+    }
+
+    pub fn has(&self, effect: Effect) -> bool {
+        self.effects.contains(&effect)
     }
 
     /// The first word, or the one that `-Xclang` passes on.
     pub fn option(&self) -> &[u8] {
-        let word = if self.is_for_frontend() { self.words.last() } else { self.words.first() };
-        word.map_or(b"", |word| word.strip_prefix(b"-Xclang=").unwrap_or(word))
-    }
-
-    pub fn may_ask_for_debug_information(&self) -> bool {
-        starts_with_any(self.option(), "-g --debug -debug-info") && self.option() != b"-g0"
+        match &self.words[..] {
+            [first, passed_on] if first == "-Xclang" => passed_on,
+            [first, ..] => first.strip_prefix(b"-Xclang=").unwrap_or(first),
+            [] => b"",
+        }
     }
 }
 
@@ -148,6 +173,14 @@ impl Options {
     pub fn has(&self, role: &Role) -> bool {
         self.flags.iter().any(|flag| flag.role == *role)
     }
+
+    pub fn first_with(&self, effect: Effect) -> Option<&Flag> {
+        self.flags.iter().find(|flag| flag.has(effect))
+    }
+
+    pub fn has_effect(&self, effect: Effect) -> bool {
+        self.first_with(effect).is_some()
+    }
 }
 
 pub fn split_words(text: &[u8]) -> Vec<BString> {
@@ -164,35 +197,32 @@ struct Parser {
 
 impl Parser {
     fn new() -> Self {
-        let options = Options { flags: Vec::new(), has_side_outputs: false, split: Split::Off };
+        let options = Options { flags: Vec::new(), split: Split::Off };
         let parsed = Parsed { options, targets: Vec::new(), relocatable: false };
         Self { parsed, nvrtc: Nvrtc::default(), groups: 1 }
     }
 
     fn read(&mut self, words: &[BString]) -> Result<(), OptionError> {
-        let is_dropped = |word: &BString| word.is_empty() || word == "-hip-pch";
-        let mut words = words.iter().filter(|word| !is_dropped(word) && *word != NO_BUILTIN_HEADER);
+        let mut words = words.iter().filter(|word| !word.is_empty());
         while let Some(word) = words.next() {
-            let mut separate =
-                [SEPARATE, nvrtc::SEPARATE].into_iter().flat_map(str::split_ascii_whitespace);
-            let is_separate = separate.any(|name| word == name);
+            let (name, takes, meaning) = *table::find(word);
+            let takes_next =
+                word == name && matches!(takes, Takes::Next | Takes::SuffixOrNext | Takes::Value);
             let missing = || OptionError::MissingValue(word.clone());
-            let next = is_separate.then(|| words.next().ok_or_else(missing)).transpose()?;
-            let (name, value) = match (next, word.split_once_str("=")) {
-                (None, Some((name, value))) => (name, Some(value)),
-                _ => (word.as_slice(), next.map(|next| next.as_slice())),
-            };
-            match (name, value) {
-                (b"--offload-arch" | b"--gpu-architecture" | b"-arch", Some(ids)) => {
-                    self.add_targets(ids)?;
-                }
-                (b"--split-compile" | b"-split-compile", Some(count)) => {
+            let next = takes_next.then(|| words.next().ok_or_else(missing)).transpose()?;
+            let value = next.map(|next| next.as_slice()).or(word[name.len()..].strip_prefix(b"="));
+            match (meaning, value) {
+                (Meaning::Target, Some(ids)) => self.add_targets(ids)?,
+                (Meaning::SplitCompile, Some(count)) => {
                     let groups = count.to_str_lossy().trim().parse();
                     self.groups = groups.or(Err(OptionError::NotCount(count.into())))?;
                 }
-                _ if let Some(flags) = self.nvrtc.translate(name, value)? => {
+                (Meaning::Nvrtc, _) if let Some(flags) = self.nvrtc.translate(name, value)? => {
                     flags.into_iter().for_each(|words| self.add(words));
                 }
+                (Meaning::Renamed(word), _) => self.add(vec![word.into()]),
+                (Meaning::Ignored, _) => {}
+                (Meaning::Refused(why), _) => return Err(OptionError::Refused(name.into(), why)),
                 _ => self.add([Some(word), next].into_iter().flatten().cloned().collect()),
             }
         }
@@ -211,15 +241,14 @@ impl Parser {
 
     fn add_builtin_header(&mut self) -> Result<(), OptionError> {
         self.read(&split_words(b"-D__HIPCC_RTC__ -nogpuinc"))?;
-        self.parsed.options.flags.push(Flag { role: Role::BuiltinHeader, words: Vec::new() });
+        let place = Flag { role: Role::BuiltinHeader, effects: Vec::new(), words: Vec::new() };
+        self.parsed.options.flags.push(place);
         Ok(())
     }
 
     fn add(&mut self, words: Vec<BString>) {
-        let flag = Flag { role: role_of(&words), words };
-        self.parsed.relocatable |= flag.words[0] == "-fgpu-rdc";
-        self.parsed.options.has_side_outputs |= starts_with_any(flag.option(), SIDE_OUTPUTS);
-        self.parsed.options.flags.push(flag);
+        self.parsed.relocatable |= words[0] == "-fgpu-rdc";
+        self.parsed.options.flags.push(Flag::new(words));
     }
 
     fn finish(mut self) -> Parsed {
@@ -227,24 +256,5 @@ impl Parser {
             self.add(vec![word.into()]);
         }
         self.parsed
-    }
-}
-
-fn role_of(words: &[BString]) -> Role {
-    let option = words[0].as_slice();
-    let macro_prefixes = ["-D", "-U", "--define-macro", "--undefine-macro"];
-    if let Some(joined) = macro_prefixes.iter().find_map(|p| option.strip_prefix(p.as_bytes())) {
-        let definition = words.get(1).map_or(joined, |word| word);
-        Role::Macro(cxx::identifiers(definition).next().unwrap_or_default().into())
-    } else if starts_with_any(option, "-I -isystem -iquote -idirafter --include-directory") {
-        Role::IncludeFolder
-    } else if starts_with_any(option, "-include --include") {
-        Role::ForcedInclude
-    } else if option.starts_with(b"-cuid=") {
-        Role::UnitId
-    } else if starts_with_any(option, FAMILIAR) && !starts_with_any(option, "-Wp, -wo -gc -ge") {
-        Role::Familiar
-    } else {
-        Role::Unfamiliar
     }
 }

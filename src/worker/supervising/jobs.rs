@@ -1,0 +1,100 @@
+//! What the supervisor does for each kind of job.
+
+use super::process::Fork;
+use super::route::Ambition;
+use super::serving::Server;
+use super::{Supervisor, Watch, probes};
+use crate::cache::{Store, nearest};
+use crate::compiler::unit;
+use crate::error::Result;
+use crate::model::{Assumption, Compile, Options, Outcome, Product, Request, ServedBy, Task};
+use crate::protocol::{Channel, Job, Reply, Way, Work};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+
+impl Supervisor {
+    pub(super) fn work(&self, job: &Job, host: &Channel) {
+        let watch = Watch::new(host, &self.host_has_left);
+        let reply = |reply| drop(host.send(&reply, &|| watch.patience()));
+        let store = Store::open(&job.cache);
+        match &job.work {
+            Work::Serve(request, way) => {
+                self.compiles.fetch_add(1, Relaxed);
+                let served = self.serve(request, *way, &store, &watch);
+                self.compiles.fetch_sub(1, Relaxed);
+                let failed =
+                    |error| Reply::Served(Outcome::new(ServedBy::Plain, Err(error)).into());
+                let (answer, spent) = served.unwrap_or_else(|error| (failed(error), Vec::new()));
+                reply(answer);
+                if *way == Way::Fast && job.cache.keeps_results {
+                    nearest::remember(&store, request);
+                }
+                spent.into_iter().for_each(Fork::let_finish);
+            }
+            Work::Identify(context) => {
+                let zygote = self.zygotes.loaded(context).map_err(|error| error.to_string());
+                reply(Reply::Identified(zygote.and_then(|zygote| zygote.identity(&store))));
+            }
+            Work::Probe(context) => reply(Reply::Probed(probes::run_all(self, context, &watch))),
+            Work::Fetch(key) => {
+                let get = |server| self.remote.get(server, &store, key);
+                let found = job.cache.remote.as_ref().map_or(Ok(None), get);
+                reply(Reply::Fetched(
+                    found.map(|found| found.map(Into::into)).map_err(|error| error.to_string()),
+                ));
+            }
+            Work::Stored(key, sealed) => {
+                if let Some((server, sealed)) = job.cache.remote.as_ref().zip(sealed.as_ref())
+                    && let Err(error) = self.remote.put(server, &store, key, sealed)
+                {
+                    *self.failed_upload.lock() = Some(format!("earlier upload: {error}"));
+                }
+                store.needs_eviction().then(|| store.evict());
+            }
+        }
+    }
+
+    fn serve(
+        &self,
+        request: &Arc<Request>,
+        way: Way,
+        store: &Store,
+        watch: &Watch,
+    ) -> Result<(Reply, Vec<Fork>)> {
+        let zygote = self.zygotes.loaded(&request.context)?;
+        let broken = probes::broken(self, &zygote, (&request.context, store), watch)?;
+        if broken.contains(&Assumption::MemoryFiles) {
+            return Ok((Reply::Unfit(Assumption::MemoryFiles), Vec::new()));
+        }
+        if way == Way::Fast && !zygote.has_identity() {
+            // A new toolchain's libraries are read while the first compile runs.
+            let (zygote, store) = (zygote.clone(), store.clone());
+            let _ = thread::Builder::new().spawn(move || drop(zygote.identity(&store)));
+        }
+        let request = match broken.contains(&Assumption::UnitId) {
+            true => &with_unit_id_as_option(request),
+            false => request,
+        };
+        let server = Server { supervisor: self, checkpoints: &self.checkpoints, broken, watch };
+        let ambition = if way == Way::Fast { Ambition::Full } else { Ambition::Plain };
+        let (mut outcome, spent) = server.serve(request, zygote.clone(), ambition);
+        if broken.contains(&Assumption::FileRecord) || broken.contains(&Assumption::Clock) {
+            outcome.inputs = None;
+        } else if way == Way::Fast {
+            outcome.toolchain = zygote.identity(store).ok();
+        }
+        outcome.remarks.extend(self.failed_upload.lock().take());
+        Ok((Reply::Served(outcome.into()), spent))
+    }
+}
+
+/// For a clang in whose bitcode the id cannot be replaced afterwards.
+fn with_unit_id_as_option(request: &Arc<Request>) -> Arc<Request> {
+    let mut request = Request::clone(request);
+    if let Task::Compile(compile @ Compile { product: Product::Bitcode, .. }) = &mut request.task {
+        let option = Options::parse_alone(&[format!("-cuid={}", unit::own_id(compile)).into()]);
+        compile.options.flags.splice(..0, option.expect("it is valid").options.flags);
+    }
+    request.into()
+}

@@ -1,0 +1,199 @@
+//! What follows an attempt that gave no outcome. It only decides; `serving.rs` acts.
+
+use super::route::{Ambition, Route};
+use crate::error::{Error, ErrorKind};
+use crate::reuse::Declined;
+use crate::worker::messages::Objection;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+/// After this many, a request is compiled plainly.
+const MOST_FAST_ATTEMPTS: usize = 8;
+
+#[derive(Clone, Debug)]
+pub enum Setback {
+    /// The zygote or the checkpoint that was to fork is gone.
+    ForkerLost,
+    /// The system has refused a fork, as at a limit on processes.
+    ForkRefused(String),
+    Objection(Objection, Declined),
+    /// From outside.
+    Killed(ExitStatus),
+    /// With the compiler's last words.
+    Crashed(ExitStatus, String),
+    /// The kernel or we have ended a compile of this many bytes. A large one is to blame itself.
+    OutOfMemory {
+        size: u64,
+        is_large: bool,
+    },
+    Cancelled,
+}
+
+/// What the supervisor changes, so that later attempts and requests fare better.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Repair {
+    None,
+    ReplaceZygote,
+    DropCheckpoint,
+    DropAllCheckpoints,
+    /// Do what the fork's objection asks for.
+    Heed(Objection),
+    /// Leave no checkpoint at the cut that the compile did not reach.
+    RefuseNextCut,
+}
+
+/// The attempts of one request.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Attempts {
+    /// Of the next.
+    pub ambition: Ambition,
+    count: usize,
+    has_lost_a_process: bool,
+}
+
+impl Attempts {
+    pub fn first(ambition: Ambition) -> Self {
+        Self { ambition, count: 0, has_lost_a_process: false }
+    }
+}
+
+/// There is no next attempt if the request fails with this setback.
+pub fn recover(route: Route, setback: &Setback, so_far: Attempts) -> (Repair, Option<Attempts>) {
+    let again = |most: Ambition| {
+        let count = so_far.count + 1;
+        let most = if count < MOST_FAST_ATTEMPTS { most } else { Ambition::Plain };
+        Some(Attempts { ambition: so_far.ambition.min(most), count, ..so_far })
+    };
+    let once_more = |most| {
+        let next = again(most).filter(|_| !so_far.has_lost_a_process)?;
+        Some(Attempts { has_lost_a_process: true, ..next })
+    };
+    let from_checkpoint = matches!(route, Route::FromRoot | Route::FromOpening);
+    match *setback {
+        Setback::ForkerLost if from_checkpoint => (Repair::DropCheckpoint, again(Ambition::Full)),
+        Setback::ForkerLost => (Repair::ReplaceZygote, once_more(Ambition::Full)),
+        Setback::ForkRefused(_) => (Repair::DropAllCheckpoints, once_more(Ambition::Plain)),
+        Setback::Objection(objection, _) => {
+            let most = match objection {
+                Objection::Doubtful if so_far.ambition == Ambition::RootOnly => Ambition::Plain,
+                Objection::Doubtful => Ambition::RootOnly,
+                Objection::MacroInOpening => Ambition::EarlyMacros,
+                _ => Ambition::Full,
+            };
+            (Repair::Heed(objection), again(most))
+        }
+        Setback::Killed(_) => (Repair::None, once_more(Ambition::Full)),
+        Setback::Crashed(..) if route == Route::Plain => (Repair::None, None),
+        Setback::Crashed(..) => (Repair::RefuseNextCut, again(Ambition::Plain)),
+        Setback::OutOfMemory { is_large: true, .. } => (Repair::DropAllCheckpoints, None),
+        Setback::OutOfMemory { .. } => (Repair::DropAllCheckpoints, once_more(Ambition::Full)),
+        Setback::Cancelled => (Repair::None, None),
+    }
+}
+
+impl Setback {
+    /// For `HIPRTC_LOG`, if another attempt follows.
+    pub fn reason(&self) -> Option<Declined> {
+        match self {
+            Self::ForkerLost => Some(Declined::Lost),
+            Self::Objection(_, reason) => Some(reason.clone()),
+            Self::Crashed(..) => Some(Declined::Crashed),
+            _ => None,
+        }
+    }
+
+    /// For the log, if none does.
+    pub fn into_error(self) -> Error {
+        let failed = |cause: String| ErrorKind::Compilation.because(cause);
+        match self {
+            Self::ForkerLost => super::cannot_start("it was killed twice"),
+            Self::ForkRefused(cause) => super::cannot_start(cause),
+            Self::Objection(_, reason) => failed(reason.to_string()),
+            Self::Killed(status) => failed(format!("the compiler was killed twice ({status})")),
+            Self::Crashed(status, printed) => {
+                let log = format!("{printed}error: {}\n", cause_of_crash(status, &printed));
+                Error::from_log(ErrorKind::Compilation, log)
+            }
+            Self::OutOfMemory { size, .. } => failed(format!(
+                "memory ran out when the compiler had taken {}; runaway templates can cause that",
+                bytesize::ByteSize(size)
+            )),
+            Self::Cancelled => ErrorKind::Cancelled.because("the compile was cancelled"),
+        }
+    }
+}
+
+fn cause_of_crash(status: ExitStatus, printed: &str) -> String {
+    const NO_MEMORY: [&str; 3] = ["out of memory", "bad_alloc", "memory allocation of"];
+    match status.signal() {
+        _ if NO_MEMORY.iter().any(|words| printed.contains(words)) => {
+            "memory ran out in the compiler".into()
+        }
+        Some(libc::SIGSEGV) => {
+            format!("the compiler crashed ({status}); too deep a nesting can cause that")
+        }
+        Some(_) => format!("the compiler crashed ({status})"),
+        None => format!("the compiler stopped without a result ({status})"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Ambition::{EarlyMacros, Full, RootOnly};
+    use super::*;
+
+    fn objection(objection: Objection) -> Setback {
+        Setback::Objection(objection, Declined::Lost)
+    }
+
+    #[test]
+    fn each_setback_has_its_repair_and_its_next_attempts() {
+        let crash = |signal| Setback::Crashed(ExitStatus::from_raw(signal), String::new());
+        let memory = |is_large| Setback::OutOfMemory { size: 1, is_large };
+        let (killed, plain) = (Setback::Killed(ExitStatus::from_raw(9)), Some(Ambition::Plain));
+        let (stale, doubtful) = (Objection::Stale, Objection::Doubtful);
+        let late = Objection::MacroInOpening;
+        // The last column has what follows the first such setback, and what follows a second.
+        for (route, setback, repair, next) in [
+            (Route::FromOpening, Setback::ForkerLost, Repair::DropCheckpoint, [Some(Full); 2]),
+            (Route::NewRoot, Setback::ForkerLost, Repair::ReplaceZygote, [Some(Full), None]),
+            (
+                Route::FromRoot,
+                Setback::ForkRefused("".into()),
+                Repair::DropAllCheckpoints,
+                [plain, None],
+            ),
+            (Route::FromRoot, objection(stale), Repair::Heed(stale), [Some(Full); 2]),
+            (
+                Route::FromOpening,
+                objection(doubtful),
+                Repair::Heed(doubtful),
+                [Some(RootOnly), plain],
+            ),
+            (Route::FromRoot, objection(late), Repair::Heed(late), [Some(EarlyMacros); 2]),
+            (Route::Plain, killed, Repair::None, [Some(Full), None]),
+            (Route::FromRoot, crash(libc::SIGABRT), Repair::RefuseNextCut, [plain; 2]),
+            (Route::NewRoot, crash(libc::SIGILL), Repair::RefuseNextCut, [plain; 2]),
+            (Route::Plain, crash(libc::SIGSEGV), Repair::None, [None; 2]),
+            (Route::FromRoot, memory(true), Repair::DropAllCheckpoints, [None; 2]),
+            (Route::FromRoot, memory(false), Repair::DropAllCheckpoints, [Some(Full), None]),
+            (Route::FromRoot, Setback::Cancelled, Repair::None, [None; 2]),
+        ] {
+            let (found, first) = recover(route, &setback, Attempts::first(Full));
+            let second = first.and_then(|first| recover(route, &setback, first).1);
+            let ambitions = [first, second].map(|next| next.map(|next| next.ambition));
+            assert_eq!((found, ambitions), (repair, next), "{route:?} {setback:?}");
+        }
+    }
+
+    #[test]
+    fn fast_attempts_come_to_an_end() {
+        let next =
+            |so_far: &Attempts| recover(Route::FromRoot, &objection(Objection::Stale), *so_far).1;
+        let attempts = std::iter::successors(Some(Attempts::first(Full)), next);
+        assert_eq!(
+            attempts.take(100).filter(|one| one.ambition == Full).count(),
+            MOST_FAST_ATTEMPTS
+        );
+    }
+}

@@ -1,0 +1,134 @@
+//! Our library with checkpoints, beside a plain one and AMD's.
+
+use crate::support::*;
+use hiprtc::ServedBy;
+
+pub const KERNEL: &str = "__global__ void k(int* x) { *x = UNIQUE + __LINE__; }\n";
+
+pub struct Case {
+    pub ours: Driver,
+    plain: Driver,
+    amds: Driver,
+    pub sandbox: Sandbox,
+}
+
+impl Case {
+    pub fn new() -> Self {
+        let sandbox = Sandbox::new();
+        let ours = sandbox.ours(&[("HIPRTC_LOG", "1"), ("HIPRTC_CACHE_DIR", "/proc/absent")]);
+        Self { ours, plain: sandbox.plain(), amds: sandbox.amds(&[]), sandbox }
+    }
+
+    /// The second variant leaves a checkpoint where it parts from the first.
+    pub fn warm(&mut self, job: &Job) {
+        (0..2).for_each(|_| drop(self.ours.compile(&job.unique())));
+    }
+
+    /// Checks a new variant of `job` against a plain compile.
+    #[track_caller]
+    pub fn compare(&mut self, job: &Job) -> Compiled {
+        let job = job.unique();
+        self.plain.begin(&job);
+        let (compiled, plain) = (self.ours.compile(&job), self.plain.finish(&job));
+        let is_same =
+            (compiled.status, &compiled.log, &compiled.code, &compiled.bitcode, &compiled.names)
+                == (plain.status, &plain.log, &plain.code, &plain.bitcode, &plain.names);
+        let (source, line) = (text(&job.source), self.last_line());
+        assert!(
+            is_same,
+            "{source}\n{:?}\n{line}\n{}\nagainst\n{}",
+            job.options, compiled.log, plain.log
+        );
+        compiled
+    }
+
+    /// Checks a new variant of `job` against AMD's library too: verdict, code and diagnostics.
+    #[track_caller]
+    pub fn judge(&mut self, job: &Job) -> Compiled {
+        let job = job.unique();
+        self.amds.begin(&job);
+        let (ours, amds) = (self.compare(&job), self.amds.finish(&job));
+        let what = format!("{}\n{:?}\n{}", text(&job.source), job.options, self.last_line());
+        let (found, wanted) = (diagnostics(&ours.log), diagnostics(&amds.log));
+        let same = found.iter().zip(&wanted).take_while(|(found, wanted)| found == wanted).count();
+        assert_eq!(
+            (ours.status, found.get(same)),
+            (amds.status, wanted.get(same)),
+            "{what}\n{:.3000}\nagainst AMD's\n{:.3000}",
+            ours.log,
+            amds.log
+        );
+        if !amds.code.is_empty() {
+            assert_same_machine_code(&ours.code, &amds.code, &what);
+        }
+        ours
+    }
+
+    /// Judges the program once others like it have left their checkpoints.
+    #[track_caller]
+    pub fn judge_warm(&mut self, job: &Job) -> Compiled {
+        self.warm(job);
+        self.judge(job)
+    }
+
+    #[track_caller]
+    pub fn check(&mut self, job: &Job, path: ServedBy) -> Compiled {
+        let compiled = self.compare(job);
+        assert_eq!(compiled.served_by, Some(path), "{}\n{}", text(&job.source), self.last_line());
+        compiled
+    }
+
+    #[track_caller]
+    pub fn says(&mut self, words: &str) {
+        assert!(self.last_line().contains(words), "no {words:?} in {}", self.last_line());
+    }
+
+    fn last_line(&mut self) -> String {
+        self.ours.errors().lines().next_back().unwrap_or_default().into()
+    }
+}
+
+/// A program whose opening is `opening` and an include, which makes it worth a checkpoint.
+pub fn opening_with(opening: &str, rest: &str) -> Job {
+    Job::new(format!("{opening}\n#include \"end.h\"\n// UNIQUE\n{rest}\n{KERNEL}"))
+        .header("end.h", "\n")
+}
+
+/// What a program has put into its variable `stored`.
+pub fn stored(compiled: &Compiled) -> Vec<u32> {
+    use object::{Object, ObjectSection, ObjectSymbol};
+    let elf = object::File::parse(&*compiled.code).unwrap();
+    let symbol = elf.symbol_by_name("stored").unwrap();
+    let section = elf.section_by_index(symbol.section_index().unwrap()).unwrap();
+    let bytes = section.data_range(symbol.address(), symbol.size()).unwrap().unwrap();
+    bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect()
+}
+
+/// The lines of a log that have a place, without what `docs/differences.md` allows to differ.
+fn diagnostics(log: &str) -> Vec<String> {
+    let without_folder = |line: &str| {
+        let mut line = line.to_owned();
+        while let Some(at) = line.find("/comgr-") {
+            let start = line[..at].rfind([' ', '\'', '"']).map_or(0, |before| before + 1);
+            let length: usize = line[at + 1..].split_inclusive('/').take(2).map(str::len).sum();
+            line.replace_range(start..at + 1 + length, "");
+        }
+        line
+    };
+    let diagnostic = |line: String| {
+        let levels = [": fatal error: ", ": error: ", ": warning: ", ": remark: ", ": note: "];
+        let (place, message) =
+            line.split_at(levels.iter().filter_map(|level| line.find(level)).min()?);
+        Some(match place.split_once('>') {
+            Some(("<scratch space", _)) => format!("<scratch space>{message}"),
+            Some(("<built-in" | "<command line", _)) => format!("<command line>{message}"),
+            _ => line.clone(),
+        })
+    };
+    let is_excerpt = |line: &&str| line.starts_with(|c: char| c == ' ' || c.is_ascii_digit());
+    log.lines()
+        .filter(|line| !is_excerpt(line))
+        .map(without_folder)
+        .filter_map(diagnostic)
+        .collect()
+}
