@@ -44,8 +44,12 @@ impl Compiler {
                 );
             }
         }
-        let mut run =
-            Run { product: step.product, log: log.to_string(), inputs: self.inputs(true)? };
+        let mut run = Run {
+            product: step.product,
+            log: log.to_string(),
+            inputs: self.inputs(true)?,
+            ..Run::default()
+        };
         self.link_executable(&link.target, &mut run);
 
         for (input, name) in link.inputs.iter().zip(&names) {

@@ -39,6 +39,8 @@ pub struct Run {
     pub log: String,
     /// `None` if the result may depend on more than the disk.
     pub inputs: Option<Vec<Input>>,
+    /// As it was when clang opened it.
+    main_text: Arc<[u8]>,
 }
 
 impl Compiler {
@@ -89,7 +91,8 @@ impl Compiler {
         files.main_file = unit.main_file();
         files.builtin_header = self.builtin_header.clone();
         let generated = &mut files.generated;
-        generated.entry(unit.main_file()).or_insert_with(|| unit.main_text().into());
+        let main_text =
+            generated.entry(unit.main_file()).or_insert_with(|| unit.main_text().into()).clone();
         generated.extend((0..SLOTS).map(|slot| (slot_file(slot).into(), Arc::default())));
         if stage.is_on_disk() {
             let write = |(name, text)| std::fs::write(as_path(&stage.path(name)), text);
@@ -113,7 +116,7 @@ impl Compiler {
             .filter(|step| !step.log.contains_str(unit::NOTHING_TO_SWALLOW))
             .unwrap_or_else(|| compile(&line));
         let inputs = self.inputs(options.has_effect(Effect::Unfamiliar))?;
-        Ok(Run { product, log: log::without_stage(&log, stage), inputs })
+        Ok(Run { product, log: log::without_stage(&log, stage), inputs, main_text })
     }
 
     /// One action of COMGR. Its log names no temporary folder.
@@ -152,6 +155,10 @@ impl Compiler {
         mut run: Run,
         path: ServedBy,
     ) -> Result<Outcome> {
+        if compile.options.has_effect(Effect::DebugInfo) {
+            let mend = |code: Vec<u8>| unit::with_own_checksum(code, &run.main_text, compile);
+            run.product = run.product.take().map(mend);
+        }
         match compile.product {
             Product::Code => self.link_executable(&compile.target, &mut run),
             Product::Bitcode => {

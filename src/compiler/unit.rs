@@ -5,6 +5,7 @@ use super::stage::{PROGRAM_FOLDER, Stage, file_name};
 use crate::model::options::Flag;
 use crate::model::{Compile, Effect, Product, Role, Source, cxx, names};
 use bstr::{BString, ByteSlice};
+use md5::{Digest, Md5};
 
 /// The forced includes of a padded unit, at each of which a compile can pause. The first comes
 /// before the caller's own forced includes, and the others after them.
@@ -188,6 +189,17 @@ fn remap(path: &[u8], file: &[u8]) -> [BString; 2] {
 /// Changes the start of paths in `__FILE__` and in debug information.
 fn rename(prefix: &[u8], replacement: &[u8]) -> BString {
     [b"-ffile-prefix-map=", prefix, b"=", replacement].concat().into()
+}
+
+/// Debug information can hold the MD5 of the main file, where it should have that of the program.
+pub fn with_own_checksum(product: Vec<u8>, main_text: &[u8], compile: &Compile) -> Vec<u8> {
+    let sums = [main_text, &compile.source.text].map(|text| <[u8; 16]>::from(Md5::digest(text)));
+    let as_text = |sum| format!("{:032x}", u128::from_be_bytes(sum));
+    match compile.product {
+        Product::Code => product.replace(sums[0], sums[1]),
+        Product::Assembly => product.replace(as_text(sums[0]), as_text(sums[1])),
+        Product::Bitcode | Product::UnoptimisedBitcode => product,
+    }
 }
 
 /// Clang's own id would come from a path. One that the caller gives comes later, and wins.

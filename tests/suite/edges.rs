@@ -56,9 +56,9 @@ fn the_base_file_and_the_include_level_are_those_of_a_plain_compile() {
         ("#define CAT(a, b) a##b\nconstexpr int value = CAT(__INCLUDE, _LEVEL__);", "", 0),
         ("constexpr int value = PLACE;", place, 0),
     ] {
-        let job = opening_with(opening, "__device__ int stored = value;")
+        let job = opening_with(opening, "__device__ int stored = value + 1;")
             .header("level.h", "constexpr int value = __INCLUDE_\\\nLEVEL__;");
-        assert_eq!(stored(&case.judge_warm(&job.with(&bazel).with(&[more]))), [expected]);
+        assert_eq!(stored(&case.judge_warm(&job.with(&bazel).with(&[more]))), [expected + 1]);
     }
 }
 
