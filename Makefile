@@ -1,4 +1,4 @@
-# ROCM=6.3, 6.4 or 7.2 runs demo, test, bench and soak on that release instead of the installed one.
+# ROCM=6.3, 6.4, 7.2 or 7.14 runs demo, test, bench and soak on that release, not the installed one.
 
 export PREFIX ?= /usr/local
 export DESTDIR ROCM
