@@ -41,8 +41,9 @@ __global__ void moves(int* x) {
   take(tracked), take(std::move(tracked)), take(Tracked(x + 1));
 }
 
+// libc++ mangles its name differently.
 typedef std::pair<float, int> Pair;
-__global__ void pairs(Pair* p, int* x) {
+extern "C" __global__ void pairs(Pair* p, int* x) {
   std::pair<double, long> wide = std::make_pair(p[0].first, x[1]);
   *x = wide.first + std::get<1>(wide) + std::get<0>(Pair(2, 3)) + Pair().second + (p[1] == p[2]);
 }
@@ -66,7 +67,7 @@ static_assert(std::is_same<std::index_sequence_for<int, char>, std::integer_sequ
 
 #if __cplusplus >= 201703L
 static_assert(std::is_same_v<decltype(std::pair(1.f, 2)), Pair>);
-__global__ void bindings(Pair* p, float* x) {
+extern "C" __global__ void bindings(Pair* p, float* x) {
   const auto [a, b] = std::make_pair(std::as_const(*x), p->second);
   struct { int one, two; } const plain{1, 2};
   const auto [c, d] = plain;

@@ -1,5 +1,7 @@
 //! Programs that fail for want of a header or a name.
 
+mod macros;
+
 use crate::support::*;
 use hiprtc::internal::HipVersion;
 
@@ -11,6 +13,11 @@ const SLIM: &str = "-nostdinc";
 fn without_rocms_headers() -> [(&'static str, &'static str); 3] {
     let libraries = ROCM.folder.to_str().unwrap();
     [("HIPRTC_ROCM_PATH", libraries), ("ROCM_PATH", "absent"), ("HIP_PATH", "absent")]
+}
+
+/// Whether COMGR has libc++'s `<type_traits>`, `<limits>`, `<tuple>` and a few more in it.
+fn embeds_libcxx() -> bool {
+    (ROCM.version.major, ROCM.version.minor) >= (7, 14)
 }
 
 /// It compiled, and its log is the one note.
@@ -48,7 +55,14 @@ fn each_standard_header_stands_alone_with_no_warning() {
         ("cassert", "(assert(*x), true)"),
     ] {
         let source = format!("#include <{header}>\n__global__ void k(int* x) {{ *x = {used}; }}");
-        assert_helped(&ours.compile(&Job::new(source).with(&options)), &format!("<{header}>"));
+        let compiled = ours.compile(&Job::new(source).with(&options));
+        match header {
+            "limits" | "initializer_list" if embeds_libcxx() => assert_eq!(compiled.ok().log, ""),
+            "type_traits" | "cstdint" | "cstddef" if embeds_libcxx() => {
+                assert_helped(&compiled, "standard headers")
+            }
+            _ => assert_helped(&compiled, &format!("<{header}>")),
+        }
     }
     for header in ["stddef.h", "stdbool.h", "float.h"] {
         let job = Job::new(includes(&format!("{header} stdint.h limits.h math.h assert.h")));
@@ -57,15 +71,24 @@ fn each_standard_header_stands_alone_with_no_warning() {
 }
 
 /// Each file of `tests/headers` holds assertions, and puts what it finds into its code.
+fn header_test(file: &str) -> Job {
+    let text = std::fs::read_to_string(project("tests/headers").join(file)).unwrap();
+    let check = "#if defined(__GLIBCXX__) != IS_LIBSTDCXX\n#error another library\n#endif";
+    Job::new(format!("{text}{check}")).with(&["-w"])
+}
+
 #[test]
 fn our_headers_give_the_same_code_as_libstdcxx() {
     let sandbox = Sandbox::new();
     let mut ours = sandbox.ours(&without_rocms_headers());
-    for file in ["traits.hip", "numbers.hip", "kernels.hip"] {
-        let text = std::fs::read_to_string(project("tests/headers").join(file)).unwrap();
-        let check = "#if defined(__GLIBCXX__) != IS_LIBSTDCXX\n#error another library\n#endif";
+    for file in ["traits.hip", "numbers.hip", "kernels.hip", "overloads.hip"] {
         for dialect in ["-std=c++11", "-std=c++14", "-std=c++17", "-std=c++20"] {
-            let job = Job::new(format!("{text}{check}")).with(&[dialect, "-w"]);
+            // There the traits and limits are libc++'s.
+            let gives_way = embeds_libcxx() && ["-std=c++14", "-std=c++17"].contains(&dialect);
+            if gives_way && ["traits.hip", "numbers.hip"].contains(&file) {
+                continue;
+            }
+            let job = header_test(file).with(&[dialect]);
             let real = ours.compile(&job.clone().with(&["-DIS_LIBSTDCXX=1"])).ok();
             let supplied = ours.compile(&job.with(&["-DIS_LIBSTDCXX=0", SLIM]));
             assert_helped(&supplied, "standard headers");
@@ -78,10 +101,27 @@ fn our_headers_give_the_same_code_as_libstdcxx() {
 fn our_cxx_headers_work_with_the_systems_c_headers() {
     let sandbox = Sandbox::new();
     let mut ours = sandbox.ours(&[]);
-    let job = Job::new(std::fs::read(project("tests/headers/kernels.hip")).unwrap()).with(&["-w"]);
-    let mixed = ours.compile(&job.clone().with(&["-nostdinc++"]));
-    assert_helped(&mixed, "<cassert>");
-    assert_same_machine_code(&mixed.code, &ours.compile(&job).ok().code, "with the C library");
+    for file in ["kernels.hip", "overloads.hip"] {
+        let real = ours.compile(&header_test(file).with(&["-DIS_LIBSTDCXX=1"])).ok();
+        let mixed = ours.compile(&header_test(file).with(&["-DIS_LIBSTDCXX=0", "-nostdinc++"]));
+        assert_helped(&mixed, "standard headers");
+        assert_same_machine_code(&mixed.code, &real.code, file);
+    }
+}
+
+#[test]
+fn conditions_get_glibcs_answer() {
+    let sandbox = Sandbox::new();
+    let mut ours = sandbox.ours(&without_rocms_headers());
+    for (header, condition) in [
+        ("utility", "__WORDSIZE == 64"),
+        ("limits.h", "LONG_BIT == 64"),
+        ("stdint.h", "WCHAR_MAX == 0x7fffffff"),
+        ("cstdlib", "BYTE_ORDER == LITTLE_ENDIAN && BYTE_ORDER != BIG_ENDIAN"),
+    ] {
+        let source = format!("#include <{header}>\n#if !({condition})\n#error\n#endif");
+        assert_helped(&ours.compile(&Job::new(source).with(&[SLIM])), &format!("<{header}>"));
+    }
 }
 
 #[test]
@@ -91,17 +131,61 @@ fn what_is_left_out_is_an_error() {
     for (source, words) in [
         ("#include <limits>\nauto x = std::numeric_limits<_Float16>::max();", "does not cover"),
         ("#include <type_traits>\nstd::aligned_storage<8>::type x;", "too few template arguments"),
+        (
+            "#include <climits>\n#if PIPE_BUF > 512\n#endif",
+            "macro that they leave out; install the C",
+        ),
     ] {
-        ours.compile(&Job::new(source).with(&[SLIM])).fails(COMPILATION, words);
+        let job = Job::new(format!("#include <cfloat>\n{source}")).with(&[SLIM, "-std=c++20"]);
+        ours.compile(&job).fails(COMPILATION, words);
     }
+}
+
+#[test]
+fn the_libcxx_in_comgr_is_kept_and_completed() {
+    if !embeds_libcxx() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let (mut ours, mut amds) = (sandbox.ours(&[]), sandbox.amds(&[]));
+    let kernel = "__global__ void k(int* x) {\n\
+        *x = std::get<1>(std::make_tuple(x[1], std::numeric_limits<short>::max()))\n\
+        + std::is_swappable<int>::value + sizeof(std::int_fast16_t); }\n";
+    let job = |headers, more| Job::new(includes(headers) + kernel + more);
+    let whole = job("tuple limits type_traits cstdint", "").with(&["-nostdinc++"]);
+    let expected = amds.compile(&whole).ok().code;
+    let compiled = ours.compile(&whole).ok();
+    assert_eq!(compiled.log, "");
+    assert_same_machine_code(&compiled.code, &expected, "with no help");
+
+    let pairs = "static_assert(std::get<1>(std::tuple<int, long>(std::make_pair(1, 2))) == 2);";
+    for options in [SLIM, "-nostdinc++"] {
+        for headers in ["cmath tuple limits utility cstddef", "utility cstddef limits tuple"] {
+            let helped = ours.compile(&job(headers, pairs).with(&[options]));
+            assert_helped(&helped, "standard headers");
+            assert_same_machine_code(&helped.code, &expected, headers);
+        }
+    }
+    // Without the C library, its <cstdint> declares nothing.
+    let integers = "#include <cstdint>\nstatic_assert(__is_same(uint64_t, unsigned long));";
+    assert_helped(&ours.compile(&Job::new(integers).with(&[SLIM])), "uint64_t");
+
+    // Its folder has a relative name, so clang also looks for it in the working folder.
+    let job = Job::new("#include <cfloat>\nint a = FLT_DIG;").with(&[SLIM]);
+    assert_helped(&ours.compile(&job), "<cfloat>");
+    sandbox.write("include/c++/v1/cfloat", "#define FLT_DIG 6");
+    assert_eq!(ours.compile(&job).ok().log, amds.compile(&job).ok().log);
 }
 
 #[test]
 fn libstdcxx_works_beside_the_builtin_header() {
     let sandbox = Sandbox::new();
     let (mut ours, mut amds) = (sandbox.ours(&[]), sandbox.amds(&[]));
+    // Of 7.14 we have only the libraries, and so not clang's <stddef.h>.
+    let needs_stddef = if embeds_libcxx() { "" } else { "#include <cstdlib>\n" };
     let job = Job::new(
-        includes("cstdint type_traits tuple cstdlib")
+        includes("cstdint type_traits tuple")
+            + needs_stddef
             + "static_assert(std::is_same<std::uint64_t, unsigned long>::value, \"\");\n\
             __global__ void k(__hip_internal::int64_t* x, hip_bfloat16* y, __half* z) {\n\
             *x = std::get<0>(std::make_tuple(std::isnan(*y))); *z = 2.0; }",
@@ -169,11 +253,11 @@ fn a_program_that_compiles_is_given_nothing() {
     let (mut ours, mut amds) =
         (sandbox.ours(&without_rocms_headers()), sandbox.amds(&without_rocms_headers()));
     assert_helped(
-        &ours.compile(&Job::new("#include <limits>\nuint8_t* a = NULL;").with(&[SLIM])),
+        &ours.compile(&Job::new("#include <cfloat>\nuint8_t* a = NULL;").with(&[SLIM])),
         "NULL",
     );
     let probe = Job::new(
-        "#if __has_include(<limits>) || defined(NULL)\n#error supplied\n#endif\n\
+        "#if __has_include(<cfloat>) || defined(NULL)\n#error supplied\n#endif\n\
          #if __has_include(<hip/hip_runtime.h>) || __has_include(<hip/hip_fp16.h>)\n\
          __device__ int on_disk = 1;\n#endif\nstruct uint8_t {};\n__global__ void k() {}",
     )
@@ -189,32 +273,51 @@ fn the_users_headers_are_preferred_and_a_new_one_is_a_miss() {
     let mut ours = sandbox.ours(&without_rocms_headers());
     sandbox.write("first/cfloat", "#define ON_DISK");
     sandbox.write("last/climits", "#define LAST");
-    let job = Job::new(includes("limits cfloat climits cstddef") + "ON_DISK LAST IN_MEMORY")
+    let job = Job::new(includes("cassert cfloat climits cstddef") + "ON_DISK LAST IN_MEMORY")
         .header("cstddef", "#define IN_MEMORY")
         .with(&[SLIM, "-Ifirst", "-idirafter", "last"]);
     let helped = ours.compile(&job);
-    assert_helped(&helped, "<limits>");
+    assert_helped(&helped, "<cassert>");
     let mut plain =
         sandbox.ours(&[&without_rocms_headers()[..], &[("HIPRTC_MODE", "plain")]].concat());
     helped.assert_same(&plain.compile(&job));
     let again = sandbox.ours(&without_rocms_headers()).compile(&job);
     again.assert_same(&helped);
     assert!(again.is_hit());
-    sandbox.write("last/limits", "");
+    sandbox.write("last/cassert", "");
     assert_eq!(ours.compile(&job).ok().log, "");
 }
 
 #[test]
-fn a_failure_that_help_does_not_cure_keeps_its_log() {
+fn a_helped_program_that_fails_shows_its_own_errors() {
     let sandbox = Sandbox::new();
-    let mut ours = sandbox.ours(&without_rocms_headers());
-    let job = Job::new("#include <limits>\nint a = oops;").with(&[SLIM]);
-    let log = ours.compile(&job).fails(COMPILATION, "but then: mine.cu:2:9: error: ").log;
-    assert!(log.starts_with("mine.cu:1:10: fatal error: 'limits' file not found"), "{log}");
-    let job = Job::new(includes("limits rocrand/rocrand.h")).with(&[SLIM]);
-    ours.compile(&job)
-        .fails(COMPILATION, "'limits' file not found")
-        .fails(COMPILATION, "rocrand-dev");
+    let (mut ours, mut amds) =
+        (sandbox.ours(&without_rocms_headers()), sandbox.amds(&without_rocms_headers()));
+    let typos = |count| "\nstatic_assert(oops, \"\");".repeat(count);
+    for (first_line, count, options) in [
+        ("#include <hip/hip_runtime.h>", 1, ""),
+        ("#include <cfloat>", 30, ""),
+        ("uint8_t a;", 3, "-ferror-limit=2"),
+    ] {
+        let job = |line| Job::new(format!("{line}{}", typos(count))).with(&[SLIM, options]);
+        let log = ours.compile(&job(first_line)).fails(COMPILATION, NOTE).log;
+        assert!(
+            log.starts_with("mine.cu:2:15: error: use of undeclared identifier 'oops'"),
+            "{log}"
+        );
+        let expected = amds.compile(&job("")).log;
+        assert_eq!(log.matches("error: ").count(), expected.matches("error: ").count(), "{log}");
+    }
+    let job = Job::new(includes("cfloat rocrand/rocrand.h")).with(&[SLIM]);
+    let log = ours.compile(&job).fails(COMPILATION, "rocrand-dev").log;
+    assert!(log.starts_with("mine.cu:2:10: fatal error: 'rocrand/rocrand.h' file not"), "{log}");
+}
+
+#[test]
+fn help_that_cures_nothing_is_not_mentioned() {
+    let sandbox = Sandbox::new();
+    let compiled = sandbox.ours(&[]).compile(&Job::new("#undef NULL\nint* a = NULL;"));
+    assert!(!compiled.fails(COMPILATION, "undeclared identifier 'NULL'").log.contains(NOTE));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::codec::digest;
 use crate::compiler::advice::errors;
 use crate::error::ErrorKind;
 use crate::model::options::{Flag, split_words};
-use crate::model::{Options, Outcome, Request, Task};
+use crate::model::{Compile, Options, Outcome, Request, Task};
 use need::Needs;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -26,23 +26,50 @@ pub fn compile(request: &Arc<Request>, run: Run) -> Outcome {
     };
     let rocm = &request.context.rocm;
     let first_log = outcome.output.log.clone();
+    let attempt = |helped| {
+        run(&Arc::new(Request { context: request.context.clone(), task: Task::Compile(helped) }))
+    };
+    let has_failed = |outcome: &Outcome| outcome.failure == Some(ErrorKind::Compilation);
     let mut needs = Needs::new(compile, rocm.hip_version);
     // It ends, because there are only so many needs and each attempt has a new one.
-    while outcome.failure == Some(ErrorKind::Compilation) && needs.learn(&outcome.output.log) {
-        let task = Task::Compile(supply::helped(compile, &needs));
-        let attempt = run(&Arc::new(Request { context: request.context.clone(), task }));
-        outcome = joined(outcome, attempt);
+    while has_failed(&outcome) && needs.learn(&outcome.output.log) {
+        outcome = joined(outcome, attempt(with_all_errors(supply::helped(compile, &needs))));
     }
-    let log = &mut outcome.output.log;
-    match outcome.failure {
-        None => *log += &format!("note: hiprtc-rs supplied {needs}\n"),
-        Some(ErrorKind::Compilation) => {
-            let advice = packages::advice(log, rocm).unwrap_or_default();
-            *log = uncured(first_log, &needs, log) + &advice;
+    let note = format!("note: hiprtc-rs supplied {needs}\n");
+    if outcome.failure.is_none() {
+        outcome.output.log += &note;
+    } else if has_failed(&outcome) {
+        if cures_any(&first_log, &outcome.output.log) {
+            if may_pass_error_limit(compile, &outcome.output.log) {
+                outcome = joined(outcome, attempt(supply::helped(compile, &needs)));
+            }
+            outcome.output.log += &note;
+        } else {
+            outcome.output.log = first_log;
         }
-        Some(_) => {}
+        let log = &mut outcome.output.log;
+        log.extend(packages::advice(log, rocm).or_else(|| packages::left_out(log, &needs)));
     }
     outcome
+}
+
+/// Clang stops at its limit on errors, which could all be about one name.
+fn with_all_errors(mut compile: Compile) -> Compile {
+    compile.options.flags.extend(flags("-ferror-limit=1000"));
+    compile
+}
+
+/// Whether a log from [`with_all_errors`] may have errors that the caller's own limit would hide.
+fn may_pass_error_limit(compile: &Compile, log: &str) -> bool {
+    const CLANGS_LIMIT: usize = 19;
+    errors(log).len() > CLANGS_LIMIT
+        || compile.options.words().any(|word| word.starts_with(b"-ferror-limit"))
+}
+
+/// Whether an error of the first log is gone from the last.
+fn cures_any(first_log: &str, last_log: &str) -> bool {
+    let remaining: HashSet<_> = errors(last_log).iter().map(|error| error.line).collect();
+    errors(first_log).iter().any(|error| !remaining.contains(error.line))
 }
 
 /// The later outcome, which also depends on all that made the earlier attempt fail.
@@ -58,21 +85,6 @@ fn joined(earlier: Outcome, later: Outcome) -> Outcome {
         miss: earlier.miss,
         ..later
     }
-}
-
-/// The first failure's log, and what still stood in the way of the last attempt.
-fn uncured(mut log: String, needs: &Needs, last_log: &str) -> String {
-    if let Some(error) = errors(last_log).first().filter(|_| !needs.is_empty()) {
-        log += &format!("note: hiprtc-rs can supply {needs}, but then: {}\n", error.line);
-    }
-    // Clang's own notes have a place, or else are in brackets.
-    let is_advice = |line: &&str| line.starts_with("note: ") && !line.starts_with("note: (");
-    for advice in last_log.split_inclusive('\n').filter(is_advice) {
-        if !log.contains(advice) {
-            log += advice;
-        }
-    }
-    log
 }
 
 fn flags(words: &str) -> Vec<Flag> {

@@ -50,7 +50,7 @@ const TRAITS: &str = "integral_constant bool_constant true_type false_type enabl
 const STREAMS: &str = "char_traits basic_istream basic_ostream istream ostream";
 const NVRTCS_NAMES: [(&str, &str); 3] =
     [("move", "utility"), ("forward", "utility"), ("initializer_list", "initializer_list")];
-/// Where COMGR keeps the libc++ that it embeds, which cannot do without the C headers.
+/// Where COMGR keeps the libc++ that it embeds.
 const EMBEDDED_LIBRARY: &str = "include/c++/v1/";
 
 pub struct Needs {
@@ -71,10 +71,6 @@ impl Needs {
                 .iter()
                 .all(|flag| compile.options.has(&flag.role)),
         }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.set.is_empty()
     }
 
     pub fn has(&self, need: Need) -> bool {
@@ -110,9 +106,7 @@ impl Needs {
     }
 
     fn header(&self, error: &Diagnostic) -> Option<Need> {
-        let is_embedded = error.place.starts_with(EMBEDDED_LIBRARY)
-            && error.message.contains("unresolved using declaration");
-        let missing = error.missing_header().or(is_embedded.then_some("stddef.h"))?;
+        let missing = lack_of_embedded_library(error).or(error.missing_header())?;
         let among =
             |set: &[Header]| set.iter().map(|(name, _)| *name).find(|name| *name == missing);
         let hip = among(headers::HIP).filter(|_| self.has_builtin_header);
@@ -134,6 +128,16 @@ impl Needs {
         let subject = error.subject()?;
         find(TRAITS, subject).or(find(STREAMS, subject)).and(Some(Need::Standard(Family::Traits)))
     }
+}
+
+/// The header of ours that makes up for a gap in the libc++ that COMGR embeds.
+fn lack_of_embedded_library(error: &Diagnostic) -> Option<&'static str> {
+    error.places().find(|place| place.contains(EMBEDDED_LIBRARY))?;
+    if error.message.contains("unresolved using declaration") {
+        return Some("stdint.h");
+    }
+    // It has only the parts that C++17 needs.
+    error.missing_header()?.starts_with("__type_traits/").then_some("type_traits")
 }
 
 fn name(error: &Diagnostic) -> Option<Need> {

@@ -1,5 +1,6 @@
 //! Where to get a header that we cannot supply.
 
+use super::need::{Need, Needs};
 use crate::codec::as_path;
 use crate::compiler::advice::{Diagnostic, errors};
 use crate::model::Installation;
@@ -34,4 +35,17 @@ pub fn advice(log: &str, rocm: &Installation) -> Option<String> {
         (None, None) => return None,
     };
     Some(format!("note: '{name}' {cure}\n"))
+}
+
+/// A note on the macros that our headers leave out, if the log may be about one.
+pub fn left_out(log: &str, needs: &Needs) -> Option<String> {
+    errors(log).iter().find(|error| error.message.contains("poisoned identifier"))?;
+    let packages = needs.iter().find_map(|need| match need {
+        Need::StandardHeaders(_) => Some("the C library's (libc6-dev or glibc-devel)"),
+        Need::HipHeaders(_) => Some("HIP's (hip-dev, hip-devel or libamdhip64-dev)"),
+        _ => None,
+    })?;
+    Some(format!(
+        "note: the supplied headers poison each macro that they leave out; install {packages}\n"
+    ))
 }

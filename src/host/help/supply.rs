@@ -34,8 +34,7 @@ pub fn helped(compile: &Compile, needs: &Needs) -> Compile {
         };
         source.headers.extend(headers.iter().map(file));
     };
-    // Clang stops after 20 errors, which could all be about one name.
-    let mut words = String::from("-ferror-limit=1000");
+    let mut words = String::new();
     // It comes after the built-in header, and before the caller's own forced includes.
     let mut prelude = String::new();
     for need in needs.iter() {
@@ -70,6 +69,8 @@ fn headers_for(need: Need) -> &'static [Header] {
     match need {
         Need::StandardHeaders(_) => headers::STANDARD,
         Need::HipHeaders(_) => headers::HIP,
+        // The `<cstdint>` that COMGR embeds is empty without it, and says nothing.
+        Need::Integer(..) => &[headers::STDINT],
         _ => &[],
     }
 }

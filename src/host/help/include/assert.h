@@ -1,4 +1,7 @@
 // It has no guard, since each inclusion looks at NDEBUG again.
+#include "__platform.h"
+#pragma GCC poison assert_perror
+
 #undef assert
 #ifdef NDEBUG
 #define assert(...) (static_cast<void>(0))

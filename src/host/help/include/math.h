@@ -5,11 +5,15 @@
 #ifdef _GLIBCXX_INCLUDE_NEXT_C_HEADERS
 #include <math.h>
 #else
+#include <stdlib.h>
+
 typedef float float_t;
 typedef double double_t;
 
 #define HUGE_VAL (__builtin_huge_val())
 #define HUGE_VALF (__builtin_huge_valf())
+#define HUGE_VALL (__builtin_huge_vall())
+#define MAXFLOAT 3.40282347e+38F
 #define INFINITY (__builtin_inff())
 #define NAN (__builtin_nanf(""))
 
@@ -18,6 +22,8 @@ typedef double double_t;
 #define FP_ZERO 2
 #define FP_SUBNORMAL 3
 #define FP_NORMAL 4
+#define FP_ILOGB0 (-__INT_MAX__ - 1)
+#define FP_ILOGBNAN (-__INT_MAX__ - 1)
 
 // With the usual number of digits, a program that defines one again gets no warning.
 #define M_E 2.7182818284590452354
@@ -33,4 +39,36 @@ typedef double double_t;
 #define M_2_SQRTPI 1.12837916709551257390
 #define M_SQRT2 1.41421356237309504880
 #define M_SQRT1_2 0.70710678118654752440
+#define M_Ef 2.7182818284590452354f
+#define M_LOG2Ef 1.4426950408889634074f
+#define M_LOG10Ef 0.43429448190325182765f
+#define M_LN2f 0.69314718055994530942f
+#define M_LN10f 2.30258509299404568402f
+#define M_PIf 3.14159265358979323846f
+#define M_PI_2f 1.57079632679489661923f
+#define M_PI_4f 0.78539816339744830962f
+#define M_1_PIf 0.31830988618379067154f
+#define M_2_PIf 0.63661977236758134308f
+#define M_2_SQRTPIf 1.12837916709551257390f
+#define M_SQRT2f 1.41421356237309504880f
+#define M_SQRT1_2f 0.70710678118654752440f
+
+#pragma GCC poison issubnormal math_errhandling MATH_ERRNO MATH_ERREXCEPT FP_LLOGB0 FP_LLOGBNAN
+#pragma GCC poison FP_INT_UPWARD FP_INT_DOWNWARD FP_INT_TOWARDZERO FP_INT_TONEAREST
+#pragma GCC poison FP_INT_TONEARESTFROMZERO SNAN SNANF SNANL SNANF32 HUGE_VAL_F32 SNANF32X
+#pragma GCC poison HUGE_VAL_F32X SNANF64 HUGE_VAL_F64 SNANF64X HUGE_VAL_F64X SNANF128 HUGE_VAL_F128
+#pragma GCC poison M_El M_Ef32 M_Ef32x M_Ef64 M_Ef64x M_Ef128
+#pragma GCC poison M_LOG2El M_LOG2Ef32 M_LOG2Ef32x M_LOG2Ef64 M_LOG2Ef64x M_LOG2Ef128
+#pragma GCC poison M_LOG10El M_LOG10Ef32 M_LOG10Ef32x M_LOG10Ef64 M_LOG10Ef64x M_LOG10Ef128
+#pragma GCC poison M_LN2l M_LN2f32 M_LN2f32x M_LN2f64 M_LN2f64x M_LN2f128
+#pragma GCC poison M_LN10l M_LN10f32 M_LN10f32x M_LN10f64 M_LN10f64x M_LN10f128
+#pragma GCC poison M_PIl M_PIf32 M_PIf32x M_PIf64 M_PIf64x M_PIf128
+#pragma GCC poison M_PI_2l M_PI_2f32 M_PI_2f32x M_PI_2f64 M_PI_2f64x M_PI_2f128
+#pragma GCC poison M_PI_4l M_PI_4f32 M_PI_4f32x M_PI_4f64 M_PI_4f64x M_PI_4f128
+#pragma GCC poison M_1_PIl M_1_PIf32 M_1_PIf32x M_1_PIf64 M_1_PIf64x M_1_PIf128
+#pragma GCC poison M_2_PIl M_2_PIf32 M_2_PIf32x M_2_PIf64 M_2_PIf64x M_2_PIf128
+#pragma GCC poison M_2_SQRTPIl M_2_SQRTPIf32 M_2_SQRTPIf32x M_2_SQRTPIf64 M_2_SQRTPIf64x
+#pragma GCC poison M_2_SQRTPIf128
+#pragma GCC poison M_SQRT2l M_SQRT2f32 M_SQRT2f32x M_SQRT2f64 M_SQRT2f64x M_SQRT2f128
+#pragma GCC poison M_SQRT1_2l M_SQRT1_2f32 M_SQRT1_2f32x M_SQRT1_2f64 M_SQRT1_2f64x M_SQRT1_2f128
 #endif

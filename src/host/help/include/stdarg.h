@@ -1,10 +1,12 @@
-// The C library's declarations need these types.
-#undef __need___va_list
-#pragma once
-
-typedef __builtin_va_list va_list;
+// It has no guard, since the C library asks for this type alone.
 typedef __builtin_va_list __gnuc_va_list;
+
+#ifdef __need___va_list
+#undef __need___va_list
+#else
+typedef __builtin_va_list va_list;
 #define va_start(list, last) __builtin_va_start(list, last)
 #define va_arg(list, type) __builtin_va_arg(list, type)
 #define va_copy(to, from) __builtin_va_copy(to, from)
 #define va_end(list) __builtin_va_end(list)
+#endif
