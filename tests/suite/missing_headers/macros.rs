@@ -112,7 +112,8 @@ const UNKNOWN_TO_COMGR: &str = "#include <stdbool.h>\n";
 #[test]
 fn each_standard_header_has_the_real_ones_macros_or_makes_them_errors() {
     let sandbox = Sandbox::new();
-    let (mut real, mut supplied) = machines(&sandbox, "-std=c++17", SLIM);
+    // In this dialect none gives way to the libc++ in COMGR.
+    let (mut real, mut supplied) = machines(&sandbox, "-std=c++20", SLIM);
     for header in C.split(' ').chain(CXX.split(' ')) {
         let source = format!("{UNKNOWN_TO_COMGR}{}", includes(header));
         assert_same_names(&mut real, &mut supplied, &source);
