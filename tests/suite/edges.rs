@@ -3,6 +3,7 @@
 use crate::case::*;
 use crate::support::*;
 use hiprtc::ServedBy::*;
+use hiprtc::internal::HipVersion;
 
 #[test]
 fn a_macro_counts_however_a_header_comes_to_its_name() {
@@ -33,6 +34,18 @@ fn a_macro_counts_however_a_header_comes_to_its_name() {
         }
         case.check(&job(1).with(&["-DOTHER=UNIQUE"]), Preamble);
     }
+}
+
+/// ROCm 7.14's COMGR has this header in itself, where no file is opened for it.
+#[test]
+fn a_macro_counts_in_a_header_that_we_never_see() {
+    let mut case = Case::new();
+    let header = "<__type_traits/is_volatile.h>";
+    let opening = format!("#if __has_include({header})\n#include {header}\n#endif");
+    let job = opening_with(&opening, "").with(&["-std=c++17"]);
+    case.judge_warm(&job.clone().with(&["-DOTHER=UNIQUE"])).ok().by(Preamble);
+    let changed = case.judge(&job.with(&["-Dis_volatile_v=1"]));
+    assert!(changed.status == COMPILATION || ROCM.version < HipVersion::release(7, 14));
 }
 
 #[test]
