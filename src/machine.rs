@@ -1,8 +1,8 @@
 //! The cores and the memory that this process may use.
 
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use std::fs;
 use std::path::Path;
-use std::sync::LazyLock;
 
 const MEMORY_PER_WORKER: u64 = 400 << 20;
 
@@ -12,11 +12,21 @@ pub fn workers() -> usize {
     cores.min((available_memory() / MEMORY_PER_WORKER) as usize).max(1)
 }
 
-/// As they were at the first call.
-pub fn cores() -> usize {
-    static CORES: LazyLock<usize> =
-        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    *CORES
+/// Those that a thread may run on. `None` is the calling one.
+pub fn allowed_cores(thread: Option<rustix::process::Pid>) -> Vec<usize> {
+    let allowed = sched_getaffinity(thread).unwrap_or_default();
+    (0..CpuSet::MAX_CPU).filter(|core| allowed.is_set(*core)).collect()
+}
+
+/// The kernel leaves out those that the thread's cgroup lacks, and refuses if none remains.
+pub fn allow_cores(cores: impl IntoIterator<Item = usize>) {
+    let mut allowed = CpuSet::new();
+    cores.into_iter().filter(|core| *core < CpuSet::MAX_CPU).for_each(|core| allowed.set(core));
+    let _ = sched_setaffinity(None, &allowed);
+}
+
+pub fn allow_all_cores() {
+    allow_cores(0..CpuSet::MAX_CPU);
 }
 
 pub fn available_memory() -> u64 {
@@ -30,7 +40,18 @@ pub fn out_of_memory_kills() -> u64 {
 
 /// The number that follows `name` in one of the kernel's files.
 pub fn number(file: &Path, name: &str) -> Option<u64> {
-    fs::read_to_string(file).ok()?.split_once(name)?.1.split_whitespace().next()?.parse().ok()
+    String::from_utf8_lossy(&fs::read(file).ok()?)
+        .split_once(name)?
+        .1
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
+}
+
+/// A field of `/proc/PID/stat`, by its number in the manual, from the third on.
+pub fn stat_field(stat: &str, number: usize) -> Option<&str> {
+    stat.rsplit(')').next()?.split(' ').nth(number - 2)
 }
 
 /// The least that the machine and each cgroup around this process can still give.

@@ -54,6 +54,11 @@ enum Progress {
 }
 
 impl Remote {
+    /// Closes the connections that are not in use.
+    pub fn disconnect(&self) {
+        self.idle.lock().clear();
+    }
+
     /// The sealed entry, if the server has one.
     pub fn get(
         &self,

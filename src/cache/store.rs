@@ -50,7 +50,15 @@ pub struct Store {
 
 impl Store {
     pub fn open(settings: &CacheSettings) -> Self {
-        let opened = open_folder(settings);
+        Self::with_folder(open_folder(settings, true), settings)
+    }
+
+    /// For a supervisor, which must not bring back a folder that was removed after a job.
+    pub fn open_existing(settings: &CacheSettings) -> Self {
+        Self::with_folder(open_folder(settings, false), settings)
+    }
+
+    fn with_folder(opened: Result<(PathBuf, u32), String>, settings: &CacheSettings) -> Self {
         Self {
             folder_mode: opened.as_ref().map_or(0o700, |(_, mode)| *mode),
             folder: opened.map(|(folder, _)| folder),
@@ -179,10 +187,12 @@ fn entry_path(folder: &Path, kind: Kind, key: &Digest) -> PathBuf {
     folder.join(format!("{}/{name}.{}", &name[..2], kind.extension()))
 }
 
-fn open_folder(settings: &CacheSettings) -> Result<(PathBuf, u32), String> {
+fn open_folder(settings: &CacheSettings, may_create: bool) -> Result<(PathBuf, u32), String> {
     let folder = as_path(settings.folder.as_ref().ok_or("there is no home folder")?);
     let create = |_| {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        if may_create {
+            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        }
         fs::metadata(folder)
     };
     let metadata = fs::metadata(folder).or_else(create);

@@ -15,7 +15,7 @@ mod status;
 mod switching;
 
 use crate::error::{Error, ErrorKind};
-use crate::host::{executable, journal, pool};
+use crate::host::{connection, executable, journal};
 use crate::model::limits::Limit;
 use crate::settings::Settings;
 use status::Status;
@@ -39,7 +39,7 @@ static ON_LOAD: extern "C" fn() = {
 #[unsafe(link_section = ".fini_array")]
 static ON_UNLOAD: extern "C" fn() = {
     extern "C" fn on_unload() {
-        pool::dismiss_the_supervisor();
+        connection::dismiss_the_private_supervisor();
         executable::release_the_original();
     }
     on_unload

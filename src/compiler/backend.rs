@@ -47,7 +47,8 @@ impl Compiler {
         let bitcode = &link.inputs.first().ok_or(io::ErrorKind::InvalidInput)?.data;
         file.write_all(bitcode)?;
         let added = format!(
-            "-nogpuinc -nogpulib -cuid=hiprtc-group -Xclang -mlink-bitcode-file -Xclang /proc/self/fd/{}",
+            "-nogpuinc -nogpulib -cuid=hiprtc-group -Xclang -mlink-bitcode-file -Xclang /proc/{}/fd/{}",
+            std::process::id(),
             file.as_raw_fd()
         );
         let empty = Data { kind: Kind::Source, name: "group.hip", bytes: b"\n" };

@@ -59,10 +59,15 @@ impl<'a> Lines<'a> {
             None if file == BUILTIN_HEADER => self.builtin_header,
             None => return None,
         };
-        let lines = self.known.entry(file).or_insert_with(|| text.lines().collect());
+        let lines = self.known.entry(file).or_insert_with(|| lines(text));
         let text = lines.get(line.checked_sub(1)?)?;
         Some(Place { file, line, column: column.min(text.len().max(1)), text })
     }
+}
+
+/// Clang ends a line at a lone carriage return too.
+fn lines(text: &[u8]) -> Vec<&[u8]> {
+    text.lines().flat_map(|line| line.split_str("\r")).collect()
 }
 
 struct Place<'a> {

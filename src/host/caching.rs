@@ -7,6 +7,7 @@ use crate::cache::{Kind, Store, toolchain};
 use crate::codec::{Digest, seal, unseal};
 use crate::model::{Miss, Outcome, ServedBy};
 use crate::protocol::{Reply, Work};
+use bstr::BString;
 use std::cell::{OnceCell, RefCell};
 use std::time::Duration;
 
@@ -46,10 +47,7 @@ impl<'a> Lookup<'a> {
         let has_cache = self.store.folder.is_ok() || has_server;
         if let Some(entry) = Entry::of(&outcome).filter(|_| has_cache) {
             self.store.put(Kind::Result, &self.key, &entry);
-            pool::tell(
-                Work::Stored(self.key, has_server.then(|| seal(&self.key, &entry).into())),
-                self.caller,
-            );
+            self.after_storing(has_server.then(|| seal(&self.key, &entry).into()));
         }
         outcome.miss = Some(match (has_cache, &outcome.inputs, outcome.failure) {
             (false, ..) => Miss::CacheOff,
@@ -70,8 +68,15 @@ impl<'a> Lookup<'a> {
         let sealed = found.map_err(|error| self.remarks.borrow_mut().push(error)).ok()??;
         let entry = unseal(&self.key, &sealed).filter(|entry| self.check(entry).is_ok())?;
         self.store.put(Kind::Result, &self.key, &entry);
-        pool::tell(Work::Stored(self.key, None), self.caller);
+        self.after_storing(None);
         Some(entry.into_outcome(ServedBy::RemoteCache))
+    }
+
+    /// Leaves the upload and the eviction to the supervisor.
+    fn after_storing(&self, upload: Option<BString>) {
+        if upload.is_some() || self.store.needs_eviction() {
+            pool::tell(Work::Stored(self.key, upload), self.caller);
+        }
     }
 
     fn check(&self, entry: &Entry) -> Result<(), Miss> {

@@ -3,8 +3,9 @@
 use super::GLANCE;
 use crate::cache::Lock;
 use crate::error::{Error, ErrorKind, Result};
+use crate::machine;
 use crate::model::Context;
-use crate::protocol::{Job, Work};
+use crate::protocol::{Attributes, Job, Work};
 use crate::settings::Settings;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -48,7 +49,16 @@ impl<'a> Caller<'a> {
     }
 
     pub fn job(&self, work: Work) -> Job {
-        Job { work, cache: self.settings.cache.clone(), idle: self.settings.worker_idle }
+        let Settings { cache, worker_idle: idle, workers, .. } = self.settings;
+        let attributes =
+            Attributes { umask: umask().unwrap_or(0o077), cores: machine::allowed_cores(None) };
+        Job {
+            work,
+            cache: cache.clone(),
+            idle: *idle,
+            has_own_limit: workers.is_some(),
+            attributes,
+        }
     }
 
     pub fn start_the_clock(&self) {
@@ -77,4 +87,10 @@ impl<'a> Caller<'a> {
     pub fn show_progress(&self) {
         self.lock.get().inspect(|lock| lock.show_progress());
     }
+}
+
+/// The system call cannot read it without changing it.
+fn umask() -> Option<u32> {
+    let digits = machine::number("/proc/thread-self/status".as_ref(), "\nUmask:")?;
+    u32::from_str_radix(&digits.to_string(), 8).ok()
 }

@@ -28,14 +28,19 @@ pub fn current() -> Result<Context> {
             || COMPILER_VARIABLES.split_ascii_whitespace().any(|known| name == known)
     };
     let variables = env::vars_os().map(|(name, value)| (os_bytes(name), value));
-    Ok(Context {
+    let mut context = Context {
         rocm: toolchain::locate()?,
         environment: variables
             .filter(|(name, _)| is_read(name))
             .map(|(n, v)| (n, os_bytes(v)))
             .collect(),
         working_folder: env::current_dir().ok().map(os_bytes),
-    })
+    };
+    if context.is_set("AMD_COMGR_SAVE_TEMPS") {
+        let folder = variable("TMPDIR").and_then(|folder| std::path::absolute(folder).ok());
+        context.environment.insert("TMPDIR".into(), folder.map_or("/tmp".into(), os_bytes));
+    }
+    Ok(context)
 }
 
 pub fn defaults(context: &Context) -> Defaults {

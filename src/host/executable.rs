@@ -58,6 +58,15 @@ pub fn hold_the_original() -> Option<&'static Executable> {
     ORIGINAL.get_or_init(|| search().into_iter().flatten().next().map(Executable::hold)).as_ref()
 }
 
+/// Tells the first candidate's file from any other, without a search.
+pub fn preferred_file() -> Option<(u64, u64)> {
+    let chosen = variable("HIPRTC_WORKER").map(PathBuf::from);
+    let original = hold_the_original()
+        .filter(|original| chosen.as_ref().is_none_or(|path| *path == original.path));
+    let of_chosen = || chosen.as_ref()?.metadata().ok().map(|file| (file.dev(), file.ino()));
+    original.and_then(|original| Some(original.held?.1)).or_else(of_chosen)
+}
+
 /// For a library that is being unloaded.
 pub fn release_the_original() {
     let original = ORIGINAL.get().and_then(Option::as_ref);

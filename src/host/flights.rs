@@ -44,7 +44,12 @@ pub fn share(key: Digest, canceller: &Canceller, compile: impl FnOnce() -> Outco
         outcome.inputs.as_ref().is_some_and(|inputs| check_same_contents(inputs).is_ok())
     };
     match flight.get().filter(still_holds) {
-        Some(outcome) => Outcome { served_by: ServedBy::Shared, miss: None, ..outcome.clone() },
+        Some(outcome) => Outcome {
+            served_by: ServedBy::Shared,
+            miss: None,
+            no_checkpoint: None,
+            ..outcome.clone()
+        },
         None => compile(),
     }
 }

@@ -4,7 +4,7 @@ use super::executable::{self, Executable};
 use crate::codec::{BUILD_ID, as_path};
 use crate::error::{Error, ErrorKind};
 use crate::model::Context;
-use crate::protocol::{Broken, Channel, Greeting, PROCESS_NAME, within};
+use crate::protocol::{Broken, Channel, Greeting, PROCESS_NAME, Start, Started, View, within};
 use crate::settings::variable;
 use rustix::process::{Pid, WaitOptions, getpid, waitpid};
 use std::ffi::OsString;
@@ -20,7 +20,7 @@ use std::{fs, io};
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Once a worker has answered, the compiler never moves into the host.
-static HAS_HAD_A_WORKER: AtomicBool = AtomicBool::new(false);
+pub(super) static HAS_HAD_A_WORKER: AtomicBool = AtomicBool::new(false);
 
 #[derive(Debug, thiserror::Error)]
 pub enum NoWorker {
@@ -40,22 +40,29 @@ impl NoWorker {
     }
 }
 
-/// Dropping it ends the supervisor, and all that it owns.
+/// A private supervisor. Dropping it ends it, and all that it owns.
 pub struct Supervisor {
     control: ManuallyDrop<Channel>,
     identity: Option<(u64, u64)>,
     /// What `HIPRTC_WORKER` said.
     chosen: Option<OsString>,
-    pub executable: PathBuf,
+    view: View,
+    process: i32,
+    /// Whether we could look into it at its start. A new sandbox, which shows in no view, ends that.
+    was_open_to_us: bool,
+    /// Why it is not shared, if it should have been.
+    pub obstacle: Option<String>,
 }
 
 impl Supervisor {
-    pub fn start(context: &Context) -> Result<Self, NoWorker> {
+    /// It gives `None` if something listens at the shared address now.
+    pub fn start(context: &Context, start: &Start) -> Result<Option<Self>, NoWorker> {
         let mut absence = None;
         for executable in executable::candidates() {
             // Twice, as a worker can be killed from outside while it starts.
             let spawn = |executable: &Executable| {
-                Self::spawn(executable, context).or_else(|_| Self::spawn(executable, context))
+                Self::spawn(executable, context, start)
+                    .or_else(|_| Self::spawn(executable, context, start))
             };
             match executable.map_err(NoWorker::Absent).and_then(|executable| spawn(&executable)) {
                 Err(NoWorker::Absent(why)) => drop(absence.get_or_insert(why)),
@@ -73,25 +80,25 @@ impl Supervisor {
         })
     }
 
-    fn spawn(executable: &Executable, context: &Context) -> Result<Self, NoWorker> {
+    fn spawn(
+        executable: &Executable,
+        context: &Context,
+        start: &Start,
+    ) -> Result<Option<Self>, NoWorker> {
         let absent = |why: &dyn std::fmt::Display| {
             NoWorker::Absent(format!("{}: {why}", executable.path.display()))
         };
         let (control, theirs) = Channel::pair().map_err(NoWorker::cannot_start)?;
+        let _ = control.send(start, &within(START_TIMEOUT));
         let launcher = Command::new(executable.path_to_run())
             .arg0(&executable.path)
             .args(["worker", BUILD_ID, &std::process::id().to_string()])
             .env_clear()
             .envs(context.environment.iter().map(|(name, value)| (as_path(name), as_path(value))))
-            .envs(
-                variable("TMPDIR")
-                    .and_then(|folder| std::path::absolute(folder).ok())
-                    .map(|folder| ("TMPDIR", folder)),
-            )
             .stdin(theirs)
             .stdout(Stdio::null())
             .stderr(Stdio::null())
-            // Out of the terminal's group, so that Ctrl-C is the host's alone.
+            // Out of the terminal's group at once, so that Ctrl-C is the host's alone.
             .process_group(0)
             .spawn();
         let mut launcher = launcher.map_err(|error| match error.raw_os_error() {
@@ -99,18 +106,24 @@ impl Supervisor {
             _ => NoWorker::cannot_start(error),
         })?;
         let greeting = control.receive::<Greeting>(&within(START_TIMEOUT));
-        if greeting == Err(Broken::GaveUp) {
+        if matches!(greeting, Err(Broken::GaveUp)) {
             let _ = launcher.kill();
         }
         // The launcher ends at once, so the host has no child. It may have been reaped already.
         let signal = launcher.wait().ok().and_then(|status| status.signal());
         match (greeting, signal) {
-            (Ok(Ok(build)), _) if build == BUILD_ID => Ok(Self {
-                identity: executable::identity(control.0.as_fd()),
-                control: ManuallyDrop::new(control),
-                chosen: variable("HIPRTC_WORKER"),
-                executable: executable.path.clone(),
-            }),
+            (Ok(Ok((build, Started::Shared))), _) if build == BUILD_ID => Ok(None),
+            (Ok(Ok((build, Started::Private { process, obstacle }))), _) if build == BUILD_ID => {
+                Ok(Some(Self {
+                    identity: executable::identity(control.0.as_fd()),
+                    control: ManuallyDrop::new(control),
+                    chosen: variable("HIPRTC_WORKER"),
+                    view: start.view.clone(),
+                    process,
+                    was_open_to_us: is_open_to_us(process),
+                    obstacle,
+                }))
+            }
             (Ok(Err(cause)), _) => Err(NoWorker::cannot_start(cause)),
             (Err(Broken::GaveUp), _) => {
                 Err(NoWorker::cannot_start(io::Error::from(io::ErrorKind::TimedOut)))
@@ -128,19 +141,24 @@ impl Supervisor {
         &self.control
     }
 
-    /// One that has left or died has something to read.
-    pub(super) fn is_there(&self) -> bool {
-        self.is_still_ours() && !self.control.has_news(Duration::ZERO)
-    }
-
-    pub(super) fn is_the_chosen_one(&self) -> bool {
-        self.chosen == variable("HIPRTC_WORKER")
+    /// Whether it is still there, and sees what a thread with this view sees.
+    pub(super) fn can_serve(&self, view: &View) -> bool {
+        // One that has left or died has something to read.
+        self.is_still_ours()
+            && !self.control.has_news(Duration::ZERO)
+            && self.chosen == variable("HIPRTC_WORKER")
+            && self.view == *view
+            && self.was_open_to_us == is_open_to_us(self.process)
     }
 
     /// The host may have closed the descriptor, and opened a file of its own under that number.
     fn is_still_ours(&self) -> bool {
         executable::identity(self.control.0.as_fd()) == self.identity
     }
+}
+
+fn is_open_to_us(process: i32) -> bool {
+    fs::read_link(format!("/proc/{process}/root")).is_ok()
 }
 
 impl Drop for Supervisor {

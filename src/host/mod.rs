@@ -2,16 +2,18 @@
 
 mod caching;
 mod caller;
+pub mod connection;
 pub mod context;
 pub mod executable;
 mod flights;
 mod help;
 mod in_process;
 pub mod journal;
-pub mod launch;
+mod launch;
 mod per_process;
-pub mod pool;
+mod pool;
 mod scratch;
+mod seats;
 mod split;
 pub mod tally;
 
@@ -25,8 +27,8 @@ use crate::protocol::{Reply, Way, Work};
 use crate::settings::{Mode, Settings};
 use caching::Lookup;
 use caller::Caller;
-use launch::NoWorker;
-use pool::Seat;
+pub use launch::NoWorker;
+use seats::Seat;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -125,6 +127,17 @@ fn run_job(request: &Arc<Request>, way: Way, caller: &Caller) -> Outcome {
         Err(NoWorker::Failed(error)) => error,
     };
     Outcome::new(ServedBy::Plain, Err(error))
+}
+
+/// Reaches a supervisor as a compile would. It gives why that is not shared, if it should be.
+pub fn reach_supervisor(
+    context: &Context,
+    settings: &Settings,
+) -> Result<Option<String>, NoWorker> {
+    let canceller = Canceller::default();
+    let connection =
+        connection::Connection::open(&Caller::new(context, settings, &canceller), true)?;
+    Ok(connection.obstacle().map(Into::into))
 }
 
 /// Runs every probe on the compiler, and gives the assumptions that do not hold for it.

@@ -23,6 +23,7 @@ pub struct Entry {
     pub title: String,
     pub served_by: ServedBy,
     pub miss: Option<Miss>,
+    pub no_checkpoint: Option<String>,
     pub has_failed: bool,
     /// It has many kernels, and `--split-compile` would have shortened it.
     pub would_gain_by_split: bool,
@@ -40,6 +41,10 @@ impl Entry {
             title: title.chars().take(LONGEST_TITLE).collect(),
             served_by: outcome.served_by,
             miss: outcome.miss,
+            no_checkpoint: outcome
+                .no_checkpoint
+                .as_ref()
+                .map(|why| why.chars().take(LONGEST_TITLE).collect()),
             has_failed: outcome.failure.is_some(),
             would_gain_by_split: super::split::would_gain(outcome),
         }

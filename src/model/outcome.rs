@@ -24,6 +24,8 @@ pub struct Outcome {
     pub served_by: ServedBy,
     /// For `HIPRTC_LOG`: each fast path that declined, with its reason, and other remarks.
     pub remarks: Vec<String>,
+    /// Why no checkpoint served it, if a worker looked for one.
+    pub no_checkpoint: Option<String>,
     /// Why the cache did not serve it.
     pub miss: Option<Miss>,
     /// What the compile saw on disk, or `None` if the result may depend on more than that.
@@ -86,6 +88,7 @@ impl Outcome {
             served_by,
             toolchain: None,
             remarks: Vec::new(),
+            no_checkpoint: None,
             miss: None,
             inputs: None,
             printed: BString::default(),

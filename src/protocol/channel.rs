@@ -3,18 +3,21 @@
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType, recvmsg, sendmsg,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-const LONGEST_MESSAGE: u64 = 1 << 32;
-const ANCILLARY_SPACE: usize = rustix::cmsg_space!(ScmRights(3));
+const LONGEST_MESSAGE: usize = 1 << 32;
+/// Memory is taken as a message comes, from this much on, and not for the length that it claims.
+const FIRST_PORTION: usize = 1 << 20;
+const MOST_DESCRIPTORS: usize = 3;
+const ANCILLARY_SPACE: usize = rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS));
 
 #[derive(Debug, PartialEq)]
 pub enum Broken {
@@ -37,13 +40,40 @@ pub fn within(span: Duration) -> impl Fn() -> Option<Duration> {
 /// Threads may send small messages at once, as each takes one system call.
 pub struct Channel(pub OwnedFd);
 
+/// A host that has closed its standard streams may still write to them.
+fn above_streams(end: OwnedFd) -> io::Result<OwnedFd> {
+    Ok(if end.as_raw_fd() > 2 { end } else { rustix::io::fcntl_dupfd_cloexec(end, 3)? })
+}
+
 impl Channel {
     /// One end, and the other to pass on.
     pub fn pair() -> io::Result<(Self, OwnedFd)> {
         let (ours, theirs) = UnixStream::pair()?;
-        // A host that has closed its standard streams may still write to them.
-        let above_streams = |end| rustix::io::fcntl_dupfd_cloexec(end, 3);
-        Ok((Self(above_streams(ours)?), above_streams(theirs)?))
+        Ok((Self(above_streams(ours.into())?), above_streams(theirs.into())?))
+    }
+
+    /// To an abstract address. It does not wait for a listener whose queue is full.
+    pub fn connect(address: &str) -> io::Result<Self> {
+        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        let socket =
+            rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+        let socket = above_streams(socket)?;
+        rustix::net::connect(&socket, &SocketAddrUnix::new_abstract_name(address.as_bytes())?)?;
+        Ok(Self(socket))
+    }
+
+    /// Who made the other end. The process id is 0 if that is in a namespace that we cannot see.
+    pub fn peer(&self) -> io::Result<libc::ucred> {
+        let (mut peer, mut size) =
+            (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as _);
+        let (level, name) = (libc::SOL_SOCKET, libc::SO_PEERCRED);
+        // SAFETY: the pointers are to our values, and the size is that of the first.
+        match unsafe {
+            libc::getsockopt(self.0.as_raw_fd(), level, name, (&raw mut peer).cast(), &mut size)
+        } {
+            0 => Ok(peer),
+            _ => Err(io::Error::last_os_error()),
+        }
     }
 
     pub fn send(&self, message: &impl Serialize, patience: Patience) -> Result<(), Broken> {
@@ -81,6 +111,14 @@ impl Channel {
         &self,
         patience: Patience,
     ) -> Result<(T, Vec<OwnedFd>), Broken> {
+        self.receive_at_most(LONGEST_MESSAGE, patience)
+    }
+
+    pub fn receive_at_most<T: DeserializeOwned>(
+        &self,
+        longest: usize,
+        patience: Patience,
+    ) -> Result<(T, Vec<OwnedFd>), Broken> {
         let mut descriptors = Vec::new();
         let mut fill = |buffer: &mut [u8]| {
             self.transfer(PollFlags::IN, buffer.len(), patience, |done| {
@@ -94,6 +132,7 @@ impl Channel {
                 for message in ancillary.drain() {
                     if let RecvAncillaryMessage::ScmRights(passed) = message {
                         descriptors.extend(passed);
+                        descriptors.truncate(MOST_DESCRIPTORS);
                     }
                 }
                 Ok(received.bytes)
@@ -101,9 +140,16 @@ impl Channel {
         };
         let mut length = [0; 8];
         fill(&mut length)?;
-        let length = Some(u64::from_le_bytes(length)).filter(|length| *length <= LONGEST_MESSAGE);
-        let mut bytes = vec![0; length.ok_or(Broken::Closed)? as usize];
-        fill(&mut bytes)?;
+        let length =
+            usize::try_from(u64::from_le_bytes(length)).ok().filter(|length| *length <= longest);
+        let (length, mut bytes) = (length.ok_or(Broken::Closed)?, Vec::new());
+        while bytes.len() < length {
+            let (start, portion) =
+                (bytes.len(), bytes.len().max(FIRST_PORTION).min(length - bytes.len()));
+            bytes.try_reserve_exact(portion).or(Err(Broken::Closed))?;
+            bytes.resize(start + portion, 0);
+            fill(&mut bytes[start..])?;
+        }
         Ok((postcard::from_bytes(&bytes).or(Err(Broken::Closed))?, descriptors))
     }
 
@@ -130,6 +176,11 @@ impl Channel {
     /// Whether a message has come, or the other side has gone, within `wait`.
     pub fn has_news(&self, wait: Duration) -> bool {
         self.is_ready(PollFlags::IN, wait)
+    }
+
+    /// Whether a small message can be sent without waiting.
+    pub fn has_room(&self) -> bool {
+        self.is_ready(PollFlags::OUT, Duration::ZERO)
     }
 
     fn is_ready(&self, readiness: PollFlags, wait: Duration) -> bool {

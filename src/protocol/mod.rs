@@ -1,11 +1,15 @@
 //! What a host and its supervisor say to each other.
 //!
-//! The supervisor greets on its standard input. For each job the host then passes it a new channel
-//! there, and sends the job on that. Hanging up ends the job.
+//! A new supervisor reads a [`Start`] on its standard input, and greets there. Each job then has a
+//! channel of its own, and hanging up ends the job. The host connects to a shared supervisor's
+//! address for that, and passes a channel to a private one.
 
 mod channel;
+pub mod handshake;
+mod view;
 
 pub use channel::{Broken, Channel, FOREVER, Patience, within};
+pub use view::View;
 
 use crate::codec::Digest;
 use crate::error::Error;
@@ -19,15 +23,46 @@ use std::time::Duration;
 /// What `ps` calls all of a worker's processes.
 pub const PROCESS_NAME: &std::ffi::CStr = c"hiprtc-worker";
 
-/// The supervisor's build id, or why it cannot start.
-pub type Greeting = Result<String, String>;
+#[derive(Serialize, Deserialize)]
+pub struct Start {
+    /// That of the thread which starts it.
+    pub view: View,
+    /// For a shared supervisor's address.
+    pub scope: Option<Digest>,
+}
 
+/// The supervisor's build id and what has become of it, or why it cannot start.
+pub type Greeting = Result<(String, Started), String>;
+
+#[derive(Serialize, Deserialize)]
+pub enum Started {
+    /// It listens at the address, or has left because something else does.
+    Shared,
+    Private {
+        process: i32,
+        /// Why it is not shared, if it was asked to be.
+        obstacle: Option<String>,
+    },
+}
+
+/// It comes with a descriptor of the host's working folder, if that can be opened.
 #[derive(Serialize, Deserialize)]
 pub struct Job {
     pub work: Work,
     pub cache: CacheSettings,
-    /// How long the supervisor then waits for another job.
+    /// How long the supervisor then waits for another job of this host.
     pub idle: Duration,
+    /// The user has set `HIPRTC_WORKERS`, so the host alone limits its compiles.
+    pub has_own_limit: bool,
+    pub attributes: Attributes,
+}
+
+/// What a compile's process takes over from the thread that asked for it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Attributes {
+    pub umask: u32,
+    /// Those that it may run on.
+    pub cores: Vec<usize>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum Declined {
+    #[error("it is the first with its target, options and working folder")]
+    FirstOfItsKind,
     #[error("it has side outputs, or COMGR is being debugged")]
     SideOutputs,
     #[error("it leaves the built-in header out, or brings its own")]

@@ -4,6 +4,7 @@ use crate::cache::toolchain::Libraries;
 use crate::codec::Digest;
 use crate::error::Error;
 use crate::model::{Outcome, Request};
+use crate::protocol::Attributes;
 use crate::reuse::Declined;
 use crate::reuse::cuts::Cut;
 use crate::reuse::macros::{Identifiers, Macros};
@@ -33,6 +34,13 @@ pub struct ForkNow {
 /// The new process's id, or why there is none. Parent and child both send it, as either can be
 /// killed before it does.
 pub type Forked = Result<i32, String>;
+
+/// Whom a fork works for. It comes with each order, and with the job's working folder.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Principal {
+    pub process: i32,
+    pub attributes: Attributes,
+}
 
 /// A fork gets one order, and ends after it.
 #[derive(Serialize, Deserialize)]

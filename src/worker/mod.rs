@@ -1,9 +1,9 @@
 //! The processes that keep COMGR out of the host.
 //!
 //! ```text
-//! host ── supervisor ── zygote: COMGR, loaded once
-//!                         └─ root checkpoint ── checkpoint after an opening
-//!                              └─ compile          └─ compile
+//! hosts ── supervisor ── zygote: COMGR, loaded once
+//!                          └─ root checkpoint ── checkpoint after an opening
+//!                               └─ compile          └─ compile
 //! ```
 //!
 //! The lines after the supervisor show who forked whom. All are its children, so it reaps them all.
@@ -18,8 +18,8 @@ use crate::protocol::{Channel, PROCESS_NAME};
 use std::fs::File;
 use std::io;
 
-/// Runs `hiprtc worker`, whose standard input is its channel: as the supervisor of `host`, or as a
-/// zygote if there is none. It needs a process with one thread.
+/// Runs `hiprtc worker`, whose standard input is its channel: as a supervisor that `host` has
+/// started, or else as a zygote. It needs a process with one thread.
 pub fn main(build_id: &str, host: Option<i32>) -> io::Result<()> {
     if build_id != BUILD_ID {
         return Err(io::Error::other("this worker belongs to another version of the library"));
@@ -31,7 +31,7 @@ pub fn main(build_id: &str, host: Option<i32>) -> io::Result<()> {
     let channel = Channel(rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stdin(), 3)?);
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     match host {
-        Some(host) => supervising::main(&channel, host),
+        Some(host) => supervising::main(channel, host),
         None => compiling::main(channel),
     }
 }

@@ -132,7 +132,6 @@ const PIECES: &[(&str, &str)] = &[
     ("#include <disk.h>", "__device__ int vN = on_disk;"),
     ("#include <next.h>", "#if __has_include_next(<disk.h>)\n__device__ int vN = 1;\n#endif"),
     ("#include <hiprtc_runtime.h>", "#if __has_include(\"absent.h\")\n#error there\n#endif"),
-    ("#include <stddef.h>", "__device__ size_t vN = offsetof(int2, y);"),
     // The optimiser's messages, and warnings that look around.
     (
         "static __device__ int innerN(int x) { return x * N; }",

@@ -2,8 +2,7 @@
 
 use crate::Result;
 use crate::output::{self, Format, without_label};
-use hiprtc::internal::launch::Supervisor;
-use hiprtc::internal::{Context, Settings, context, device, probe};
+use hiprtc::internal::{Context, Settings, context, device, executable, probe, reach_supervisor};
 use hiprtc::{Program, Target};
 use serde::Serialize;
 
@@ -69,8 +68,16 @@ fn rocm_checks(settings: &Settings) -> Vec<Check> {
         |why| format!("none, as {why}; compiles need --offload-arch"),
         Target::to_string,
     );
-    let worker = Supervisor::start(&context);
-    let worker = worker.map(|worker| worker.executable.display().to_string()).map_err(Into::into);
+    let reached = reach_supervisor(&context, settings);
+    let sharing = match &reached {
+        _ if !settings.shares_workers => "off, as HIPRTC_SHARE_WORKERS is 0".into(),
+        Ok(None) => "this user's processes share their workers".into(),
+        Ok(Some(obstacle)) => format!("each process has its own workers, as {obstacle}"),
+        Err(_) => "none, as there is no worker".into(),
+    };
+    let program = executable::candidates().into_iter().flatten().next().map(|found| found.path);
+    let worker =
+        reached.map(|_| program.unwrap_or_default().display().to_string()).map_err(Into::into);
     vec![
         check("ROCm", Ok(found), ""),
         check("GPU", Ok(gpu), ""),
@@ -79,6 +86,7 @@ fn rocm_checks(settings: &Settings) -> Vec<Check> {
             worker,
             "unset HIPRTC_WORKER, mount /proc, and let the program start processes",
         ),
+        check("sharing", Ok(sharing), ""),
         check("trial compile", trial(device.ok()), "reinstall ROCm, or see the log above"),
         check(
             "probes",

@@ -6,7 +6,7 @@ use crate::Result;
 use crate::output::counted;
 use hiprtc::internal::tally::{Entry, Tally};
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -40,8 +40,13 @@ fn summary(tally: &Tally) -> String {
         0 => String::new(),
         count => format!("{count} failed, "),
     };
+    let processes = match BTreeSet::from_iter(tally.entries.iter().map(|entry| entry.process)).len()
+    {
+        1 => String::new(),
+        count => format!(" in {count} processes"),
+    };
     let mut text = format!(
-        "hiprtc: {}, {}, {failed}{:.3} s waited\n",
+        "hiprtc: {}{processes}, {}, {failed}{:.3} s waited\n",
         counted(tally.compiles(), "compile"),
         counted(tally.hits(), "cache hit"),
         tally.waited().as_secs_f64()
@@ -50,6 +55,7 @@ fn summary(tally: &Tally) -> String {
     if tally.compiles() > 1 {
         text += &slowest(tally);
     }
+    text += &no_checkpoint(tally).unwrap_or_default();
     text + &split_advice(tally).unwrap_or_default()
 }
 
@@ -77,6 +83,16 @@ fn slowest(tally: &Tally) -> String {
         row("slowest", index, entry.time(), &format!("{}{miss}", entry.title))
     };
     compiled.into_iter().take(SLOWEST_SHOWN).enumerate().map(line).collect()
+}
+
+/// The most common reason, unless it is that of a single compile.
+fn no_checkpoint(tally: &Tally) -> Option<String> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for reason in tally.entries.iter().filter_map(|entry| entry.no_checkpoint.as_ref()) {
+        *counts.entry(reason).or_default() += 1;
+    }
+    let (reason, count) = counts.into_iter().max_by_key(|(_, count)| *count)?;
+    (count > 1).then(|| format!("  {count} compiles had no checkpoint, each because {reason}\n"))
 }
 
 /// Given if the programs that would gain took a quarter of the wait.

@@ -4,9 +4,11 @@
 //! COMGR's temporary folder need no disk, and every look at the real one is on record, the failed
 //! ones too. A real file is served as a copy, which cannot change after its digest is taken.
 
+mod host;
 mod observer;
 mod temporary;
 
+pub use host::set_host;
 pub use observer::{Observer, Unrepeatable};
 pub use temporary::memory_file;
 
@@ -15,7 +17,7 @@ use crate::cache::inputs::{read_file, read_folder};
 use crate::codec::{Digest, as_path};
 use crate::model::Input;
 use bstr::{BString, ByteSlice};
-use rustix::fs::OFlags;
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
@@ -97,6 +99,8 @@ pub fn intercept<T>(answer: impl FnOnce() -> Answer<T>) -> Answer<T> {
 enum Place<'a> {
     Stage(&'a [u8]),
     Temporary(&'a [u8]),
+    /// With the path by which another process reaches it.
+    Host(BString),
     Disk,
 }
 
@@ -106,12 +110,20 @@ fn place(path: &[u8]) -> Place<'_> {
         rest => rest.strip_prefix(b"/"),
     };
     let temporary = || under(TEMPORARY_ROOT).map(Place::Temporary);
-    under(MEMORY_ROOT).map(Place::Stage).or_else(temporary).unwrap_or(Place::Disk)
+    under(MEMORY_ROOT)
+        .map(Place::Stage)
+        .or_else(temporary)
+        .or_else(|| host::path_for(path).map(Place::Host))
+        .unwrap_or(Place::Disk)
 }
 
 pub fn open(path: &[u8], flags: OFlags) -> Answer<OwnedFd> {
     let is_write = flags.intersects(OFlags::WRONLY | OFlags::RDWR);
     match place(path) {
+        Place::Host(real) => {
+            with(|files| files.observer.spoil(Unrepeatable::OfHost(path.into())));
+            Answer::Done(rustix::fs::open(as_path(&real), flags, Mode::from_raw_mode(0o666)))
+        }
         _ if is_write => change(path, |temporary, path| temporary.open(path, flags)),
         Place::Temporary(path) => Answer::Done(with(|files| files.temporary.open(path, flags))),
         Place::Stage(path) => {
@@ -135,6 +147,10 @@ pub fn stat(path: &[u8]) -> Answer<libc::stat> {
                     file.map(rustix::fs::fstat).transpose()?.map(|file| file.st_size as usize);
                 Ok(status_in_memory(&[TEMPORARY_ROOT.as_bytes(), &path].concat(), size))
             }))
+        }
+        Place::Host(real) => {
+            files.observer.spoil(Unrepeatable::OfHost(path.into()));
+            Answer::Done(host::stat(&real))
         }
         // LLVM asks once whether it can learn the names of open files there.
         Place::Disk if path == b"/proc/self/fd" => Answer::PassOn,
@@ -166,7 +182,7 @@ pub fn note_mapping(descriptor: RawFd, address: usize) {
 pub fn list(path: &[u8]) -> Answer<Vec<(BString, bool)>> {
     with(|files| match place(path) {
         Place::Temporary(path) => Answer::Done(files.temporary.list(path)),
-        Place::Stage(_) => Answer::Done(Err(Errno::ACCESS)),
+        Place::Stage(_) | Place::Host(_) => Answer::Done(Err(Errno::ACCESS)),
         Place::Disk => {
             match read_folder(path) {
                 Ok(folder) => files.observer.see(folder),
@@ -198,7 +214,7 @@ fn change<T>(
 ) -> Answer<T> {
     with(|files| match place(path) {
         Place::Temporary(path) => Answer::Done(in_memory(&mut files.temporary, path)),
-        Place::Stage(_) => Answer::Done(Err(Errno::ROFS)),
+        Place::Stage(_) | Place::Host(_) => Answer::Done(Err(Errno::ROFS)),
         Place::Disk => {
             files.observer.spoil(Unrepeatable::Writes(path.into()));
             Answer::PassOn
@@ -214,11 +230,7 @@ pub fn note_clock() {
 impl Files {
     /// Whether a file was read after the built-in header, or sought among the program's headers.
     pub fn has_sought_headers(&self) -> bool {
-        self.texts.as_ref().is_some_and(|texts| !texts.is_empty())
-            || self
-                .staged_looks
-                .iter()
-                .any(|(path, found)| found.is_none() && path.starts_with(b"include/"))
+        self.texts.as_ref().is_some_and(|texts| !texts.is_empty()) || self.observer.has_searched
     }
 
     /// What `stat` says of a path of the stage, and a file's text.
@@ -239,7 +251,8 @@ impl Files {
                 Ok((status_in_memory(&resolved, Some(text.len())), text))
             }
             Staged::Nothing => {
-                self.observer.has_searched |= path.starts_with(b"include/");
+                // The driver looks for a precompiled form of the built-in header there.
+                self.observer.has_searched |= self.observer.is_in_frontend && path.starts_with(b"include/");
                 Err(Errno::NOENT)
             }
         }

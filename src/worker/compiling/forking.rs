@@ -1,10 +1,13 @@
 //! Forking, for the zygote and for checkpoints.
 
 use super::pages::WorkingSet;
+use crate::compiler::files;
+use crate::machine;
 use crate::protocol::{Channel, FOREVER};
 use crate::worker::heap;
-use crate::worker::messages::{ForkNow, Forked, Order};
-use rustix::process::{Signal, getpid, set_parent_process_death_signal};
+use crate::worker::messages::{ForkNow, Forked, Order, Principal};
+use rustix::fs::Mode;
+use rustix::process::{Signal, fchdir, getpid, getppid, set_parent_process_death_signal, umask};
 use std::io;
 use std::os::fd::OwnedFd;
 
@@ -44,8 +47,8 @@ pub fn exit() -> ! {
 }
 
 /// Forks whenever the supervisor asks. It returns only in a fork, with that one's channel and
-/// order, and the files that came with the order.
-pub fn serve(control: Channel, working_set: Option<&WorkingSet>) -> (Channel, Order, Vec<OwnedFd>) {
+/// order.
+pub fn serve(control: Channel, working_set: Option<&WorkingSet>) -> (Channel, Order) {
     let (is_spare, channel, printed) = loop {
         let Ok((ForkNow { is_spare }, passed)) = control.receive_with(FOREVER) else { exit() };
         let Ok([channel, printed, forked]) = <[OwnedFd; 3]>::try_from(passed) else { continue };
@@ -60,6 +63,23 @@ pub fn serve(control: Channel, working_set: Option<&WorkingSet>) -> (Channel, Or
     if let Some(working_set) = working_set.filter(|_| is_spare) {
         working_set.map(|| channel.has_news(Default::default()));
     }
-    let Ok((order, files)) = channel.receive_with(FOREVER) else { exit() };
-    (channel, order, files)
+    let Ok(((order, principal), folder)) = channel.receive_with(FOREVER) else { exit() };
+    stand_in_for(principal, folder.first());
+    (channel, order)
+}
+
+fn stand_in_for(Principal { process, attributes }: Principal, folder: Option<&OwnedFd>) {
+    // If the host cannot search its folder, no relative path may lead anywhere.
+    if folder.is_none_or(|folder| fchdir(folder).is_err()) {
+        let _ = std::env::set_current_dir("/proc/self/fdinfo");
+    }
+    umask(Mode::from_raw_mode(attributes.umask));
+    machine::allow_cores(attributes.cores);
+    files::set_host(process);
+}
+
+/// For a checkpoint, which outlives the host whose compile has left it.
+pub fn let_go_of_the_host() {
+    let _ = std::env::set_current_dir("/");
+    machine::allow_cores(machine::allowed_cores(getppid()));
 }

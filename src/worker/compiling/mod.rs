@@ -8,13 +8,13 @@ mod paused;
 use super::heap;
 use super::messages::{Loaded, Order, Report, Toolchain};
 use crate::cache::toolchain::Libraries;
-use crate::codec::{as_path, os_bytes};
+use crate::codec::os_bytes;
 use crate::compiler::Compiler;
 use crate::error::{ErrorKind, Result};
 use crate::model::{Compile, Installation, Outcome, Request, ServedBy, Task};
 use crate::protocol::{Channel, FOREVER};
 use crate::toolchain::loaded;
-use std::{env, fs, io};
+use std::{fs, io};
 
 pub fn main(channel: Channel) -> io::Result<()> {
     forking::end_with_the_supervisor();
@@ -30,9 +30,9 @@ pub fn main(channel: Channel) -> io::Result<()> {
     let Ok((compiler, _)) = loaded else { return Ok(()) };
     heap::start();
 
-    let (channel, order, _) = forking::serve(channel, None);
+    let (channel, order) = forking::serve(channel, None);
     let report = match order {
-        Order::Plain(request) => done(Ok(in_its_folder(&request, || compiler.plain(&request)))),
+        Order::Plain(request) => done(Ok(compiler.plain(&request))),
         Order::Compile(plan) => paused::begin(&compiler, channel, plan),
         Order::ListIdentifiers => forking::exit(),
     };
@@ -57,15 +57,6 @@ fn compile_of(request: &Request) -> &Compile {
         unreachable!("only compiles take a fast path")
     };
     compile
-}
-
-/// If the host's folder is gone, no relative path may lead anywhere, so an empty one is entered.
-fn in_its_folder<T>(request: &Request, work: impl FnOnce() -> T) -> T {
-    let enter = |folder: &bstr::BString| env::set_current_dir(as_path(folder)).is_ok();
-    if !request.context.working_folder.as_ref().is_some_and(enter) {
-        let _ = env::set_current_dir("/proc/self/fdinfo");
-    }
-    work()
 }
 
 fn done(outcome: Result<Outcome>) -> Report {

@@ -5,7 +5,7 @@
 
 use super::forking::{self, Side};
 use super::pages::{self, WorkingSet};
-use super::{compile_of, done, in_its_folder, memory};
+use super::{compile_of, done, memory};
 use crate::cache::inputs::check_same_files;
 use crate::compiler::files::{self, Files, Unrepeatable};
 use crate::compiler::stage::{BUILTIN_HEADER, Stage};
@@ -71,8 +71,7 @@ pub fn begin(compiler: &Compiler, channel: Channel, plan: Plan) -> ! {
     }));
     let mut files = Files { supplier: Some(supply), texts: Some(Vec::new()), ..Files::default() };
     files.generated.insert(unit.main_file(), unit::filler(size).into());
-    let run =
-        in_its_folder(&request, || compiler.run(&unit, &compiler.stage(&compile.source)?, files));
+    let run = compiler.stage(&compile.source).and_then(|stage| compiler.run(&unit, &stage, files));
 
     let session = SESSION.take().expect("it was set above");
     let report = run.map_or_else(|error| done(Err(error)), |run| session.conclude(compiler, run));
@@ -254,11 +253,11 @@ impl Session {
     fn wait_as_checkpoint(&mut self, control: Channel) {
         // The request's channel must close with its compile, so /dev/null takes its place.
         let _ = rustix::io::dup2(rustix::stdio::stdin(), &mut self.channel.0);
-        let _ = std::env::set_current_dir("/");
+        forking::let_go_of_the_host();
         heap::use_huge_pages();
         self.working_set = WorkingSet::new().ok();
         let order;
-        (self.channel, order, _) = forking::serve(control, self.working_set);
+        (self.channel, order) = forking::serve(control, self.working_set);
         let Order::Compile(plan) = order else {
             let mut identifiers = self.identifiers();
             identifiers.unmentioned = self.unmentioned(&self.given.macros);
@@ -266,11 +265,9 @@ impl Session {
         };
         let stage = Stage::in_memory(&compile_of(&plan.request).source);
         let stage = stage.unwrap_or_else(|error| self.end(&done(Err(error))));
-        let is_fresh = in_its_folder(&plan.request, || {
-            files::with(|files| {
-                std::mem::forget(files.stage.replace(stage));
-                check_same_files(files.observer.all().unwrap_or_default())
-            })
+        let is_fresh = files::with(|files| {
+            std::mem::forget(files.stage.replace(stage));
+            check_same_files(files.observer.all().unwrap_or_default())
         });
         if let Err(stale) = is_fresh {
             self.object(Objection::Stale, Declined::FileChanged(stale.path));

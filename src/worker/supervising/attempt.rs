@@ -9,6 +9,7 @@ use crate::model::Outcome;
 use crate::protocol::{Broken, Channel, Patience, within};
 use crate::reuse::tree::{self, Opening, Program};
 use crate::worker::messages::{NewCheckpoint, Order, Report};
+use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 
@@ -49,10 +50,12 @@ impl Fork {
         mut meanwhile: impl FnMut(Option<(NewCheckpoint, Forker)>),
     ) -> Result<Outcome, Setback> {
         let patience = || watch.patience_with(&self.process);
-        let last = self.channel.send(order, &patience).and_then(|()| {
-            meanwhile(None);
-            self.last_report(&patience, |left| meanwhile(Some(left)))
-        });
+        let folder: Vec<_> = watch.folder.iter().map(AsFd::as_fd).collect();
+        let last =
+            self.channel.send_with(&(order, &watch.principal), &folder, &patience).and_then(|()| {
+                meanwhile(None);
+                self.last_report(&patience, |left| meanwhile(Some(left)))
+            });
         match last {
             Ok(Report::Done(outcome)) => Ok(*outcome),
             Ok(Report::Objects(objection, reason)) => Err(Setback::Objection(objection, reason)),

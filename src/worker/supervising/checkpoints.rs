@@ -11,7 +11,7 @@ use crate::reuse::macros::Identifiers;
 use crate::reuse::plan::RecentPrograms;
 use crate::reuse::tree::{self, Opening, Program, Tree};
 use crate::reuse::{Declined, parts};
-use crate::worker::messages::{Objection, Order, Report};
+use crate::worker::messages::{Objection, Order, Principal, Report};
 use parking_lot::{Condvar, Mutex};
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock, Weak};
@@ -229,7 +229,7 @@ impl Paused {
             return Ok(known);
         }
         let fork = self.forker.fork(false, patience).or(Err(Declined::Lost))?;
-        let sent = fork.channel.send(&Order::ListIdentifiers, patience);
+        let sent = fork.channel.send(&(Order::ListIdentifiers, Principal::default()), patience);
         match sent.and_then(|()| fork.channel.receive(patience)) {
             Ok(Report::Identifiers(found)) => Ok(self.identifiers.get_or_init(|| found)),
             Ok(Report::Objects(_, reason)) => Err(reason),

@@ -8,21 +8,24 @@ use crate::cache::{Store, nearest};
 use crate::compiler::unit;
 use crate::error::Result;
 use crate::model::{Assumption, Compile, Options, Outcome, Product, Request, ServedBy, Task};
-use crate::protocol::{Channel, Job, Reply, Way, Work};
+use crate::protocol::{Job, Reply, Way, Work};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
 impl Supervisor {
-    pub(super) fn work(&self, job: &Job, host: &Channel) {
-        let watch = Watch::new(host, &self.host_has_left);
-        let reply = |reply| drop(host.send(&reply, &|| watch.patience()));
-        let store = Store::open(&job.cache);
+    pub(super) fn work(&self, job: &Job, watch: &Watch) {
+        let (host, store) = (watch.host, Store::open_existing(&job.cache));
+        let reply = |reply| watch.reply(&reply);
         match &job.work {
             Work::Serve(request, way) => {
-                self.compiles.fetch_add(1, Relaxed);
-                let served = self.serve(request, *way, &store, &watch);
-                self.compiles.fetch_sub(1, Relaxed);
+                let (cores, patience) = (&job.attributes.cores, &|| watch.patience());
+                let Some(permit) =
+                    self.permits.take(host.process, cores, job.has_own_limit, patience)
+                else {
+                    return;
+                };
+                let served = self.serve(request, *way, &store, watch);
+                drop(permit);
                 let failed =
                     |error| Reply::Served(Outcome::new(ServedBy::Plain, Err(error)).into());
                 let (answer, spent) = served.unwrap_or_else(|error| (failed(error), Vec::new()));
@@ -36,9 +39,9 @@ impl Supervisor {
                 let zygote = self.zygotes.loaded(context).map_err(|error| error.to_string());
                 reply(Reply::Identified(zygote.and_then(|zygote| zygote.identity(&store))));
             }
-            Work::Probe(context) => reply(Reply::Probed(probes::run_all(self, context, &watch))),
+            Work::Probe(context) => reply(Reply::Probed(probes::run_all(self, context, watch))),
             Work::Fetch(key) => {
-                let get = |server| self.remote.get(server, &store, key);
+                let get = |server| host.remote.get(server, &store, key);
                 let found = job.cache.remote.as_ref().map_or(Ok(None), get);
                 reply(Reply::Fetched(
                     found.map(|found| found.map(Into::into)).map_err(|error| error.to_string()),
@@ -46,9 +49,9 @@ impl Supervisor {
             }
             Work::Stored(key, sealed) => {
                 if let Some((server, sealed)) = job.cache.remote.as_ref().zip(sealed.as_ref())
-                    && let Err(error) = self.remote.put(server, &store, key, sealed)
+                    && let Err(error) = host.remote.put(server, &store, key, sealed)
                 {
-                    *self.failed_upload.lock() = Some(format!("earlier upload: {error}"));
+                    *host.failed_upload.lock() = Some(format!("earlier upload: {error}"));
                 }
                 store.needs_eviction().then(|| store.evict());
             }
@@ -84,7 +87,7 @@ impl Supervisor {
         } else if way == Way::Fast {
             outcome.toolchain = zygote.identity(store).ok();
         }
-        outcome.remarks.extend(self.failed_upload.lock().take());
+        outcome.remarks.extend(watch.host.failed_upload.lock().take());
         Ok((Reply::Served(outcome.into()), spent))
     }
 }

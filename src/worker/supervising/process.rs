@@ -2,6 +2,7 @@
 
 use super::recovery::Setback;
 use crate::compiler::files::memory_file;
+use crate::machine::stat_field;
 use crate::protocol::{Broken, Channel, Patience, within};
 use crate::worker::messages::{ForkNow, Forked};
 use bstr::BString;
@@ -66,10 +67,8 @@ impl Process {
             .0
             .and_then(|id| fs::read_to_string(format!("/proc/{id}/stat")).ok())
             .unwrap_or_default();
-        let fields: Vec<_> = status.rsplit(')').next().unwrap_or_default().split(' ').collect();
-        let field = |number: usize| {
-            fields.get(number - 2).and_then(|field| field.parse().ok()).unwrap_or(0)
-        };
+        let field =
+            |number| stat_field(&status, number).and_then(|field| field.parse().ok()).unwrap_or(0);
         (field(14) + field(15), field(24) * rustix::param::page_size() as u64)
     }
 }

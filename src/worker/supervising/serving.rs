@@ -87,6 +87,11 @@ impl<'a> Serving<'a> {
     ) -> Result<Outcome, Setback> {
         let Server { supervisor, checkpoints, watch, .. } = self.server;
         let Start { route, checkpoint, root_claim, plan, declined } = self.start(ambition)?;
+        let no_checkpoint = match route {
+            Route::Plain => declined.as_ref().map(ToString::to_string),
+            Route::NewRoot => Some(Declined::FirstOfItsKind.to_string()),
+            Route::FromRoot | Route::FromOpening => None,
+        };
         self.remark(
             if plan.is_some() { "no deeper checkpoint" } else { "no checkpoint" },
             declined,
@@ -110,7 +115,7 @@ impl<'a> Serving<'a> {
             }
             // The next request is likely to need the last checkpoint that this one passes.
             if let (0, Some(checkpoint)) = (to_come, &progress.position.checkpoint)
-                && let Some(most) = supervisor.room_for_spares()
+                && let Some(most) = supervisor.permits.room_for_spares()
             {
                 checkpoints.prepare_spare(checkpoint, most, patience);
             }
@@ -120,7 +125,8 @@ impl<'a> Serving<'a> {
         let outcome = result?;
         progress.position.checkpoint.iter().for_each(|last| last.process.forget_doubts());
         let inputs = outcome.inputs.filter(|_| printed.is_empty() && self.request.is_repeatable());
-        Ok(Outcome { inputs, compile_time: start.elapsed(), ..outcome }.with_printed(printed))
+        Ok(Outcome { inputs, no_checkpoint, compile_time: start.elapsed(), ..outcome }
+            .with_printed(printed))
     }
 
     fn start(&mut self, ambition: Ambition) -> Result<Start<'a>, Setback> {

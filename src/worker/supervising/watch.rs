@@ -1,11 +1,14 @@
-//! What the supervisor looks after while a job waits for a fork.
+//! A job's tie to its host, and what the supervisor looks after while the job waits for a fork.
 
+use super::hosts::Host;
 use super::process::Process;
 use super::recovery::Setback;
 use crate::machine;
-use crate::protocol::{Channel, Reply, within};
+use crate::protocol::{Channel, Job, Reply};
+use crate::worker::messages::Principal;
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 const GLANCE: Duration = Duration::from_millis(50);
@@ -16,8 +19,11 @@ const LARGE: u64 = 256 << 20;
 const LAST_RESERVE: u64 = 96 << 20;
 
 pub struct Watch<'a> {
-    host: &'a Channel,
-    host_has_left: &'a AtomicBool,
+    channel: &'a Channel,
+    pub host: &'a Host,
+    pub principal: Principal,
+    /// The host's working folder.
+    pub folder: Option<OwnedFd>,
     last_heartbeat: Cell<(Instant, u64)>,
     last_glance: Cell<Instant>,
     /// The resident bytes of the fork, at the last glance.
@@ -26,12 +32,14 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(host: &'a Channel, host_has_left: &'a AtomicBool) -> Self {
+    pub fn new(channel: &'a Channel, host: &'a Host, job: &Job, folder: Option<OwnedFd>) -> Self {
         let (last_heartbeat, last_glance) =
             (Cell::new((Instant::now(), 0)), Cell::new(Instant::now()));
         Self {
+            channel,
             host,
-            host_has_left,
+            principal: Principal { process: host.process, attributes: job.attributes.clone() },
+            folder,
             last_heartbeat,
             last_glance,
             size: Cell::new(0),
@@ -41,8 +49,8 @@ impl<'a> Watch<'a> {
 
     /// It lasts until the host hangs up.
     pub fn patience(&self) -> Option<Duration> {
-        let has_hung_up = self.host.has_news(Duration::ZERO);
-        (!has_hung_up && !self.host_has_left.load(Relaxed)).then_some(GLANCE)
+        let has_hung_up = self.channel.has_news(Duration::ZERO);
+        (!has_hung_up && !self.host.has_ended()).then_some(GLANCE)
     }
 
     /// The same, and until memory runs out. It tells the host while the process works.
@@ -57,11 +65,22 @@ impl<'a> Watch<'a> {
                 return None;
             }
             if told_at.elapsed() >= HEARTBEAT && ticks != told_ticks {
-                let _ = self.host.send(&Reply::Working, &within(GLANCE));
+                self.tell_of_progress();
                 self.last_heartbeat.set((Instant::now(), ticks));
             }
         }
         self.patience()
+    }
+
+    /// A host that is stopped reads nothing, and must not get half a message.
+    fn tell_of_progress(&self) {
+        if self.channel.has_room() {
+            self.reply(&Reply::Working);
+        }
+    }
+
+    pub fn reply(&self, reply: &Reply) {
+        let _ = self.channel.send(reply, &|| self.patience());
     }
 
     pub fn why_it_gave_up(&self) -> Setback {

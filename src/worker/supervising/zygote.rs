@@ -90,7 +90,6 @@ impl Zygote {
         let comgr_folder = os_bytes(as_path(&rocm.comgr).with_file_name(""));
         let library_path =
             [&rocm.library_path, &comgr_folder].into_iter().filter(|part| !part.is_empty());
-        let keeps_files = context.is_set("AMD_COMGR_SAVE_TEMPS");
         let (control, theirs) = Channel::pair()?;
         // By this path it is the supervisor's own program, even after an upgrade.
         let mut command = Command::new("/proc/self/exe");
@@ -98,9 +97,9 @@ impl Zygote {
             .arg0(env::args_os().next().unwrap_or_default())
             .args(["worker", BUILD_ID])
             .env_clear()
+            .env("TMPDIR", TEMPORARY_ROOT)
             .envs(context.environment.iter().map(|(name, value)| (as_path(name), as_path(value))))
             .env("LD_LIBRARY_PATH", as_path(&bstr::join(":", library_path)))
-            .env("TMPDIR", if keeps_files { env::temp_dir() } else { TEMPORARY_ROOT.into() })
             // COMGR's own cache would preprocess each program first.
             .env("AMD_COMGR_CACHE", "0")
             .stdin(theirs);

@@ -1,0 +1,122 @@
+//! From a process that a host has started to one that is apart from it.
+
+use crate::codec::BUILD_ID;
+use crate::machine;
+use crate::protocol::{Channel, FOREVER, Greeting, Start, Started, View};
+use rustix::process::{Gid, Resource, Rlimit, Uid, getegid, geteuid, getrlimit, setrlimit, setsid};
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
+use std::{fs, io};
+
+/// Where jobs come from.
+pub enum Door {
+    /// With the view that a host must have.
+    Shared(UnixListener, View),
+    /// With the user and the group that the host had, which it must not have given up.
+    Private(Channel, (u32, u32)),
+}
+
+/// It gives a door only in the process that is to stay.
+pub fn detach(control: Channel) -> io::Result<Option<Door>> {
+    let Ok(Start { view, scope }) = control.receive(FOREVER) else { return Ok(None) };
+    let greet = |greeting: Result<Started, io::Error>| {
+        let greeting: Greeting =
+            greeting.map(|started| (BUILD_ID.into(), started)).map_err(|why| why.to_string());
+        let _ = control.send(&greeting, FOREVER);
+    };
+    // Binding is the lock. Those who lose leave before they fork, and so are reaped by their hosts.
+    let listener = scope.map(|scope| listen(&view, &view.address(&scope)));
+    if let Some(Err(taken)) = &listener
+        && taken.kind() == io::ErrorKind::AddrInUse
+    {
+        greet(Ok(Started::Shared));
+        return Ok(None);
+    }
+    let ids = (geteuid().as_raw(), getegid().as_raw());
+    match give_up_extra_rights(&view).and_then(|()| become_daemon()) {
+        Ok(true) => {}
+        Ok(false) => return Ok(None),
+        Err(error) => {
+            greet(Err(error));
+            return Ok(None);
+        }
+    }
+    if let Some(Ok(listener)) = listener {
+        // Each compile runs on its own host's cores.
+        machine::allow_all_cores();
+        greet(Ok(Started::Shared));
+        return Ok(Some(Door::Shared(listener, view)));
+    }
+    let obstacle = listener.and_then(Result::err).map(|why| why.to_string());
+    greet(Ok(Started::Private { process: std::process::id() as i32, obstacle }));
+    Ok(Some(Door::Private(control, ids)))
+}
+
+fn listen(hosts_view: &View, address: &str) -> io::Result<UnixListener> {
+    if let Some(part) = hosts_view.difference(&View::of_this_thread()) {
+        return Err(io::Error::other(format!(
+            "a program that this one starts differs in its {part}"
+        )));
+    }
+    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(address)?)?;
+    listener.set_nonblocking(true).map(|()| listener)
+}
+
+/// `exec` gives root back its capabilities and its own id for files. The process has one thread.
+fn give_up_extra_rights(host: &View) -> io::Result<()> {
+    if let Some((user, group)) = host.file_system_ids() {
+        let (user, group) = (Uid::from_raw(user), Gid::from_raw(group));
+        if group != getegid() {
+            thread::set_thread_res_gid(group, group, group)?;
+        }
+        if user != geteuid() {
+            thread::set_thread_res_uid(user, user, user)?;
+        }
+    }
+    let own = thread::capabilities(None)?;
+    let kept = host.effective_capabilities().map_or(own.effective, CapabilitySet::from_bits_retain)
+        & own.effective;
+    if kept != own.effective {
+        thread::set_capabilities(None, CapabilitySets { effective: kept, permitted: kept, ..own })?;
+        thread::set_no_new_privs(true)?;
+    }
+    Ok(())
+}
+
+/// Tells whether this is the process that stays. The one that the host started ends, so that the
+/// host has no child to be surprised by.
+fn become_daemon() -> io::Result<bool> {
+    // SAFETY: the process has one thread, so the child finds no lock held.
+    match unsafe { libc::fork() } {
+        -1 => return Err(io::Error::last_os_error()),
+        0 => {}
+        _ => return Ok(false),
+    }
+    setsid()?;
+    std::env::set_current_dir("/")?;
+    let most_files = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files })?;
+    setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
+    Ok(true)
+}
+
+/// Drops what was inherited: open files, and ignored and blocked signals.
+pub fn forget_the_host() -> io::Result<()> {
+    let numbers = fs::read_dir("/proc/self/fd")?
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let numbers: Vec<i32> = numbers.collect();
+    // SAFETY: nothing in this process owns a descriptor above 2 or relies on a signal's action
+    // yet, and a zeroed set is an empty one.
+    unsafe {
+        for number in numbers.into_iter().filter(|number| *number > 2) {
+            libc::close(number);
+        }
+        for signal in (1..32).filter(|signal| ![libc::SIGPIPE, libc::SIGXFSZ].contains(signal)) {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+        libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut());
+    }
+    Ok(())
+}
