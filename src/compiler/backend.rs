@@ -21,9 +21,14 @@ impl Compiler {
                     log: format!("error: cannot compile the bitcode as HIP: {error}").into(),
                 })
             }
-            Step::Generate => {
+            Step::Generate | Step::Optimise | Step::GenerateOnly => {
+                let half = match step {
+                    Step::Optimise => " -Xclang -emit-llvm-bc -Xclang -emit-llvm-uselists",
+                    Step::GenerateOnly => " -Xclang -disable-llvm-passes",
+                    _ => "",
+                };
                 // The driver gives this option to HIP sources only.
-                let line = command_line(link, "-mllvm -amdgpu-internalize-symbols");
+                let line = command_line(link, &format!("-mllvm -amdgpu-internalize-symbols{half}"));
                 let modules = inputs(link, Kind::Bitcode);
                 self.act(Action::BitcodeToRelocatable, &link.target, &line, &modules)
             }
@@ -37,7 +42,12 @@ impl Compiler {
             Some(code) => Ok(Output { code: code.into(), log, ..Output::default() }),
             None => Err(Error::from_log(ErrorKind::Linking, log)),
         };
-        Outcome::new(ServedBy::Plain, result)
+        let mut inputs = self.inputs(true).ok().flatten();
+        // `generate_as_hip` passes its bitcode by such a path.
+        inputs
+            .iter_mut()
+            .for_each(|all| all.retain(|seen| !seen.path.starts_with(b"/proc/self/fd/")));
+        Outcome { inputs, ..Outcome::new(ServedBy::Plain, result) }
     }
 
     /// Links the bitcode into an empty HIP program. That reorders its functions, but gives the

@@ -111,6 +111,11 @@ impl<'a> CodeObject<'a> {
         exported.filter(|symbol| symbol.kind() == object::SymbolKind::Text).map(|s| s.size())
     }
 
+    /// How many functions it has, kernels included.
+    pub fn function_count(&self) -> usize {
+        self.0.symbols().filter(|symbol| symbol.kind() == object::SymbolKind::Text).count()
+    }
+
     /// The symbols that an array of pointers leads to, by index.
     pub fn pointers(&self, is_array: fn(&[u8]) -> bool) -> Option<HashMap<usize, &'a [u8]>> {
         let symbols = || self.0.symbols().filter(|symbol| symbol.is_definition());

@@ -17,6 +17,9 @@ pub enum Split {
 pub enum Step {
     /// Optimises a group's bitcode, and makes a relocatable object of it.
     Generate,
+    /// Each does one half of `Generate`, without the options of [`changes_arithmetic`].
+    Optimise,
+    GenerateOnly,
     /// Makes a code object of relocatable ones.
     Link,
 }

@@ -10,16 +10,18 @@ use crate::support::*;
 fn kernels_split(name: &str, jobs: impl IntoIterator<Item = Job>, groups: usize) -> usize {
     let sandbox = Sandbox::new();
     let (mut ours, mut amds) = (sandbox.ours(&[("HIPRTC_LOG", "1")]), sandbox.amds(&[]));
-    let (mut programs, mut kernels, mut same) = (0, 0, 0);
+    let (mut programs, mut late, mut kernels, mut same) = (0, 0, 0, 0);
     for job in jobs {
         let split = check::compare(&mut ours, &mut amds, &job, groups);
         if !split.groups.is_empty() {
             programs += 1;
+            late += usize::from(split.is_after_optimiser);
             kernels += split.groups.concat().len();
             same += split.same_as_whole;
         }
     }
-    println!("{name}: {programs} programs split; {same} of {kernels} kernels are as in the whole");
+    println!("{name}: {programs} programs split, {late} of them after the optimiser");
+    println!("{name}: {same} of {kernels} kernels are as in the whole");
     kernels
 }
 

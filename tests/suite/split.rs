@@ -4,7 +4,7 @@
 mod check;
 
 use crate::support::*;
-use check::{Comparison, compare, groups, in_groups, logged};
+use check::{Comparison, compare, groups, in_groups, logged, sizes};
 use object::{Object, ObjectSymbol};
 use std::time::Duration;
 
@@ -12,8 +12,11 @@ const LOG: (&str, &str) = ("HIPRTC_LOG", "1");
 
 /// `BULK(x)` makes a kernel large enough for a group of its own, and is quick to compile.
 const OPENING: &str = "
-    template <int N> __device__ inline float bulk(float x) { return bulk<N - 1>(bulk<N - 1>(x)); }
-    template <> __device__ inline float bulk<0>(float x) { return x * x + 0.5f; }
+    #ifndef INLINE
+    #define INLINE __forceinline__
+    #endif
+    template <int N> __device__ INLINE float bulk(float x) { return bulk<N - 1>(bulk<N - 1>(x)); }
+    template <> __device__ INLINE float bulk<0>(float x) { return x * x + 0.5f; }
     #define BULK(x) x[1] = bulk<7>(x[1])
     #define KERNEL extern \"C\" __global__ void
 ";
@@ -33,6 +36,16 @@ fn four_kernels() -> Job {
 fn split(job: &Job) -> Comparison {
     let sandbox = Sandbox::new();
     compare(&mut sandbox.ours(&[LOG]), &mut sandbox.amds(&[]), job, 8)
+}
+
+/// With this the kernels share a large function, and so must be optimised together.
+const SHARED_BULK: &str = "-DINLINE=inline";
+
+/// The split before the optimiser, and the one after it.
+fn split_both_ways(job: &Job) -> [Comparison; 2] {
+    let splits = [split(job), split(&job.clone().with(&[SHARED_BULK]))];
+    assert_eq!(splits.each_ref().map(|split| split.is_after_optimiser), [false, true]);
+    splits
 }
 
 impl Comparison {
@@ -62,16 +75,19 @@ fn groups_share_device_variables_and_constant_data() {
         "*x = count + large[i] + exported[i] + exported[2]",
         "*to_count = weights[i] + exported[i] + exported[1] + tally<int>",
     ];
-    let split = split(&program(declarations, &bodies));
-    assert_eq!((&*split.partition(), split.same_as_whole), ("k0 | k1 | k2", 3));
+    for split in split_both_ways(&program(declarations, &bodies)) {
+        assert_eq!((&*split.partition(), split.same_as_whole), ("k0 | k1 | k2", 3));
+    }
 }
 
 #[test]
 fn a_static_constant_has_one_address_in_all_groups() {
     let declarations = "static __device__ const int primes[4] = {2, 3, 5, 7};
         __device__ const int* volatile seen;";
-    let split = split(&program(declarations, &["seen = primes", "*x = seen == primes"]));
-    assert_eq!((&*split.partition(), split.copies_of("primes")), ("k0 | k1", 1));
+    for split in split_both_ways(&program(declarations, &["seen = primes", "*x = seen == primes"]))
+    {
+        assert_eq!((&*split.partition(), split.copies_of("primes")), ("k0 | k1", 1));
+    }
 }
 
 #[test]
@@ -80,21 +96,83 @@ fn kernels_that_reach_one_static_variable_stay_together() {
         __device__ inline int ticket() { static int next; return next++; }";
     let bodies =
         ["hidden = i", "*x = ticket()", "chained = hidden", "x[i] = ticket()", "*x = chained", ""];
-    assert_eq!(split(&program(declarations, &bodies)).partition(), "k0 k2 k4 | k1 k3 | k5");
+    for split in split_both_ways(&program(declarations, &bodies)) {
+        assert_eq!(split.partition(), "k0 k2 k4 | k1 k3 | k5");
+    }
 }
 
 #[test]
-fn each_group_lays_out_its_own_lds() {
-    let declarations = "extern __shared__ float dynamic[]; __shared__ float common[32];
-        __device__ __noinline__ float swap(float v, int i) {
-          __shared__ float tile[64]; tile[i] = v; __syncthreads(); return tile[63 - i] + dynamic[i];
-        }";
-    let bodies = [
-        "*x = swap(*x, i)",
-        "__shared__ float own[100]; own[i] = common[i] = *x; *x = swap(own[i / 2], i) + common[3]",
-        "dynamic[i] = *x; common[i] = 1; __syncthreads(); *x = dynamic[0] + common[1]",
+fn kernels_keep_their_lds_sizes() {
+    let swap = |name: &str, kind: &str, count: usize, inline: &str| {
+        format!(
+            "__device__ {inline} float {name}(float v, int i) {{ __shared__ {kind} tile[{count}];
+               tile[i] = v; __syncthreads(); return tile[i / 2]; }}"
+        )
+    };
+    let own = "__shared__ double own[8]; own[i] = *x; __syncthreads(); *x = own[i / 2]";
+    let (with_own, with_b) = (format!("{own} + a(*x, i)"), format!("{own} + b(*x, i)"));
+    let called = swap("a", "float", 1, "__noinline__") + &swap("b", "char", 3, "__noinline__");
+    let dynamic = "dynamic[i] = *x; __syncthreads(); *x = dynamic[i / 2]";
+    let cases: [(String, &[&str], &str); 5] = [
+        // LDS that two kernels reach through a call comes first, and is padded.
+        (called.clone(), &[&with_own, "*x = a(*x, i)", own], "k0 k1 | k2"),
+        // Only one variable of the whole program gets that place.
+        (called, &[&with_own, "*x = a(*x, i)", &with_b, "*x = b(*x, i)", ""], "k0 k1 k2 k3 | k4"),
+        (swap("a", "float", 1, ""), &[&with_own, "*x = a(*x, i)", own], "k0 k1 | k2"),
+        // Alone, the first kernel would lose a variable that nothing reads.
+        (
+            "__shared__ float common[32];".into(),
+            &["common[i] = 1", "*x = common[i]", ""],
+            "k0 k1 | k2",
+        ),
+        ("extern __shared__ float dynamic[];".into(), &[dynamic, own, dynamic], "k0 | k1 | k2"),
     ];
-    assert_eq!(split(&program(declarations, &bodies)).partition(), "k0 | k1 | k2");
+    for (declarations, bodies, partition) in cases {
+        let split = split(&program(&declarations, bodies));
+        assert_eq!(split.partition(), partition, "{declarations}");
+        assert!(sizes(&split.code).values().any(|(lds, _)| *lds > 0), "{declarations}");
+    }
+}
+
+#[test]
+fn kernels_keep_their_scratch_sizes() {
+    let with_array = |attribute: &str, work: &str| {
+        format!(
+            "__device__ {attribute} float f(float* x, int i) {{ volatile float array[40];
+               array[i] = *x; {work}; return array[i / 2]; }}"
+        )
+    };
+    let large = "x[2] = bulk<9>(x[2])";
+    let unrolled = "_Pragma(\"unroll\") for (int n = 0; n < 700; n++) *x = *x * *x + n";
+    let recursive = "if (x[i] > 1) array[1] = f(x + 1, i - 1)";
+    let cases = [
+        // Each of these would be inlined into a kernel that is its only caller.
+        (with_array("", large), ""),
+        (with_array("", unrolled), ""),
+        (with_array("", "x[2] = bulk<4>(x[2])"), "-Oz"),
+        (with_array("", "x[2] = bulk<3>(x[2])"), "-mllvm=-inline-threshold=0"),
+        // These would be fitted to one kernel's arguments.
+        (with_array("__noinline__", ""), ""),
+        (with_array("", recursive), ""),
+    ];
+    let bodies = ["volatile float own[9]; own[i] = f(x, 1); *x = own[1]", "*x = f(x, i)", "", ""];
+    for (function, option) in cases {
+        let split = split(&program(&function, &bodies).with(&[option]));
+        assert!(split.partition().starts_with("k0 k1 |"), "{function}: {}", split.partition());
+        assert!(sizes(&split.code)["k1"].1 > 0, "{function}");
+    }
+}
+
+#[test]
+fn a_group_with_a_call_or_a_spill_is_made_again_from_the_optimised_program() {
+    let small = "__device__ float f(float* x, int i) { return x[i] / x[2 * i]; }";
+    let spills = "float kept[150]; volatile float* v = x + threadIdx.x;
+        _Pragma(\"unroll\") for (int n = 0; n < 150; n++) kept[n] = v[n];
+        _Pragma(\"unroll\") for (int n = 0; n < 150; n++) v[n] = kept[149 - n]";
+    for body in ["[[clang::noinline]] *x = f(x, 1)", spills] {
+        let split = split(&program(small, &[body, "*x = f(x, i)"]).with(&["-std=c++17"]));
+        assert!(split.is_after_optimiser && split.groups.len() == 2, "{body}");
+    }
 }
 
 #[test]
@@ -136,8 +214,9 @@ fn name_expressions_lead_to_kernels_and_variables_of_any_group() {
         namespace space { __device__ int limit = 3; }";
     let expressions = ["fill<int>", "fill<char>", "local", "&space::limit", "k0"];
     let job = program(declarations, &["*x = space::limit"]);
-    let split = split(&expressions.into_iter().fold(job, Job::expression));
-    assert_eq!((split.groups.len(), split.same_as_whole), (4, 4));
+    for split in split_both_ways(&expressions.into_iter().fold(job, Job::expression)) {
+        assert_eq!((split.groups.len(), split.same_as_whole), (4, 4));
+    }
 }
 
 #[test]
@@ -165,6 +244,7 @@ fn groups_are_balanced_by_size() {
 #[test]
 fn a_program_that_cannot_be_split_gets_a_whole_compiles_result_and_the_reason_is_logged() {
     let two = |declarations, body| program(declarations, &[body, body]);
+    const NOT_INLINED: &str = "__device__ __noinline__ float f(float v) { return 2 * v; }";
     let unrolled = "_Pragma(\"clang loop unroll(full)\") while (x[i] > 0) i = x[i + 1]; *x = i";
     let cases = [
         (four_kernels().with(&["-g"]), "the option '-g' needs the whole program"),
@@ -174,6 +254,14 @@ fn a_program_that_cannot_be_split_gets_a_whole_compiles_result_and_the_reason_is
         (program("", &["*x = erfcf(*x)"]).with(&["-ffast-math"]), "it has fewer than two kernels"),
         (Job::new("__global__ void a() {} __global__ void b() {}"), "it is too small to gain"),
         (two("static __device__ int n;", "*x = n++"), "its kernels all share static variables"),
+        (
+            two(NOT_INLINED, "*x = f(*x)"),
+            "its kernels all share static variables or call functions",
+        ),
+        (
+            four_kernels().with(&[SHARED_BULK, "-ffast-math"]),
+            "its kernels must be optimised together",
+        ),
         (two("", unrolled), "loop not unrolled"),
         (two("", "asm volatile(\"no_such_instruction\")"), "a job after the front end said"),
         (two("__device__ float missing();", "*x = missing()"), "undefined hidden symbol"),
@@ -288,6 +376,24 @@ fn a_changed_header_is_seen() {
         ours.compile(&job).ok().code
     });
     assert!(first != second);
+}
+
+#[test]
+fn a_file_that_only_the_code_generator_reads_is_checked_for_a_hit() {
+    let sandbox = Sandbox::new();
+    let mut ours = sandbox.ours(&[LOG]);
+    let job = program("", &["", r#"asm volatile(".include \"wait.s\"")"#]);
+    for option in ["", SHARED_BULK, "-ffast-math"] {
+        let job = in_groups(&job, 2).with(&[option]);
+        let [first, second] = ["s_nop 1\n", "s_nop 2\n"].map(|assembly| {
+            sandbox.write("wait.s", assembly);
+            let (split, line) = logged(&mut ours, &job);
+            assert_eq!(groups(&line).len(), 2, "{line}");
+            assert!(ours.compile(&job).is_hit(), "{}", ours.errors());
+            split.ok().code
+        });
+        assert!(first != second);
+    }
 }
 
 #[test]

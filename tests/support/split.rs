@@ -36,11 +36,13 @@ pub struct Comparison {
     /// The kernels of each group.
     pub groups: Vec<Vec<String>>,
     pub same_as_whole: usize,
+    pub is_after_optimiser: bool,
     pub code: Vec<u8>,
 }
 
 /// Splits `job`, whose kernels must each be what AMD's library makes of the whole program, or of
-/// the program with only the kernels of its group. All else must be as for the whole.
+/// the program with only the kernels of its group. All else must be as for the whole, and so must
+/// each kernel's LDS and scratch sizes.
 pub fn compare(ours: &mut Driver, amds: &mut Driver, job: &Job, most_groups: usize) -> Comparison {
     let job = job.clone().with(&["-cuid=same"]);
     let name = text(&job.name);
@@ -50,19 +52,22 @@ pub fn compare(ours: &mut Driver, amds: &mut Driver, job: &Job, most_groups: usi
     let (listing, expected) = (Listing::new(&split.code), Listing::new(&whole.code));
     assert_eq!(listing.common, expected.common, "{name}: {line}");
     assert_eq!(listing.names(), expected.names(), "{name}: {line}");
+    assert_eq!(sizes(&split.code), sizes(&whole.code), "{name}: {line}");
 
     // The linker keeps the groups' code in order.
     let mut by_address = listing.kernels.iter().collect::<Vec<_>>();
     by_address.sort_by_key(|(_, kernel)| kernel.address);
     let mut by_address = by_address.into_iter().map(|(name, _)| name.clone());
-    let sizes = groups(&line).into_iter().map(|(kernels, _)| kernels);
-    let groups: Vec<Vec<_>> = sizes.map(|size| by_address.by_ref().take(size).collect()).collect();
+    let take = |(kernels, _)| by_address.by_ref().take(kernels).collect();
+    let groups: Vec<Vec<_>> = groups(&line).into_iter().map(take).collect();
+    let is_after_optimiser = line.contains("split after the optimiser");
 
     let differs = |name: &&String, other: &Listing| {
         listing.kernels[*name].contents != other.kernels[*name].contents
     };
     let changed: Vec<_> = listing.kernels.keys().filter(|name| differs(name, &expected)).collect();
-    assert!(changed.is_empty() || !groups.is_empty(), "{name}: {changed:?}: {line}");
+    let may_differ = !groups.is_empty() && !is_after_optimiser;
+    assert!(changed.is_empty() || may_differ, "{name}: {changed:?}: {line}");
     for group in groups.iter().filter(|group| group.iter().any(|name| changed.contains(&name))) {
         let others = listing.kernels.keys().filter(|name| !group.contains(name));
         let alone = Listing::new(&amds.compile(&without_kernels(&job, others)).ok().code);
@@ -71,7 +76,14 @@ pub fn compare(ours: &mut Driver, amds: &mut Driver, job: &Job, most_groups: usi
             assert!(!differs(&kernel, &alone), "{name}: {kernel} is not AMD's: {line}");
         }
     }
-    Comparison { groups, same_as_whole: listing.kernels.len() - changed.len(), code: split.code }
+    let same_as_whole = listing.kernels.len() - changed.len();
+    Comparison { groups, same_as_whole, is_after_optimiser, code: split.code }
+}
+
+/// Each kernel's bytes of LDS and of scratch.
+pub fn sizes(code: &[u8]) -> BTreeMap<String, (u64, u64)> {
+    let kernels = hiprtc::inspect(code).unwrap().remove(0).kernels.into_iter();
+    kernels.map(|kernel| (kernel.symbol, (kernel.lds_bytes, kernel.scratch_bytes))).collect()
 }
 
 /// A macro makes a mere declaration of each of these kernels, and an unused function of its body.

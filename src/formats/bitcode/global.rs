@@ -23,6 +23,7 @@ pub(super) mod variable {
 pub(super) mod function {
     pub const CALLING_CONVENTION: usize = 3;
     pub const IS_DECLARATION: usize = 4;
+    pub const ATTRIBUTES: usize = 6;
     pub const COMDAT: usize = 14;
 }
 

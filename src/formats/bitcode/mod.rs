@@ -1,10 +1,12 @@
 //! What we need to know of an LLVM module: its target, and its symbols.
 
 mod global;
+mod inlining;
 mod references;
 mod subset;
 
 pub use global::Global;
+pub use inlining::Inlining;
 pub use references::Value;
 pub use subset::Treatment;
 

@@ -1,8 +1,9 @@
 //! Which of a module's values refer to which. The numbers are those of `LLVMBitCodes.h`.
 
-use super::global::{self, Global, TYPE, variable};
+use super::global::{self, Global, TYPE, function, variable};
 use super::{
-    AGGREGATE, CAST, CONSTANTS_BLOCK, FUNCTION_BLOCK, INLINE_ASSEMBLY, Module, SET_TYPE, VARIABLE,
+    AGGREGATE, CAST, CONSTANTS_BLOCK, FUNCTION_BLOCK, INLINE_ASSEMBLY, Inlining, Module, SET_TYPE,
+    VARIABLE,
 };
 use crate::formats::FormatError::{self, Damaged};
 use crate::formats::bitstream::{Contents, Record};
@@ -18,6 +19,10 @@ const METADATA_TYPE: u64 = 16;
 const STRUCT_NAME: u64 = 19;
 const FUNCTION_TYPE: u64 = 21;
 
+const RETURN: u64 = 10;
+const BRANCH: u64 = 11;
+const SWITCH: u64 = 12;
+const UNREACHABLE: u64 = 15;
 const PHI: u64 = 16;
 const CALL: u64 = 34;
 /// In a call's second operand, this bit says that fast-math flags follow.
@@ -37,6 +42,9 @@ pub struct Value<'a> {
     /// What it uses in any other way.
     pub operands: Vec<usize>,
     pub has_indirect_call: bool,
+    /// It has a branch that leads back.
+    pub has_loop: bool,
+    pub inlining: Inlining,
 }
 
 impl<'a> Module<'a> {
@@ -65,8 +73,11 @@ impl<'a> Module<'a> {
         let mut types = self.contents.enter(TYPE_BLOCK)?.records;
         types.retain(|record| !matches!(record.code, TYPE_COUNT | STRUCT_NAME));
         let mut bodies = self.contents.enter_each(FUNCTION_BLOCK);
+        let inlinings = self.inlinings();
         for (record, value) in self.globals().zip(&mut values) {
             if let Some(Global::Kernel | Global::Function) = value.global {
+                let attributes = record.operands.get(function::ATTRIBUTES).ok_or(Damaged)?;
+                value.inlining = *inlinings.get(*attributes as usize).ok_or(Damaged)?;
                 let signature = Signature::new(&types, record.operands[TYPE])?;
                 let next = module_values + signature.parameters.len();
                 let reader = BodyReader { types: &types, module_values, next, function: value };
@@ -159,17 +170,28 @@ fn layout(code: u64) -> Result<(&'static [Slot], bool)> {
         19 => (&[], true),
         // store, atomic store
         44 | 45 => (&[Typed, Typed], false),
-        // ret
-        10 => (&[Rest], false),
-        // br
-        11 => (&[NoValue, NoValue, Plain], false),
-        // switch
-        12 => (&[NoValue, Plain], false),
+        RETURN => (&[Rest], false),
+        BRANCH => (&[NoValue, NoValue, Plain], false),
+        SWITCH => (&[NoValue, Plain], false),
         // the operand bundle of the next call
         55 => (&[NoValue, Rest], false),
-        // the count of blocks, unreachable, fence
-        1 | 15 | 36 => (&[], false),
+        // the count of blocks, fence
+        1 | 36 | UNREACHABLE => (&[], false),
         _ => return Err(UNKNOWN),
+    })
+}
+
+/// Whether a block ends with a branch to itself or to an earlier one, as one in every loop does.
+fn has_loop(body: &Contents) -> bool {
+    let ends_block =
+        |record: &&Record| matches!(record.code, RETURN | BRANCH | SWITCH | UNREACHABLE);
+    body.records.iter().filter(ends_block).zip(0..).any(|(end, block)| {
+        let (first, step, most) = match end.code {
+            BRANCH => (0, 1, 2),
+            SWITCH => (2, 2, usize::MAX),
+            _ => (0, 1, 0),
+        };
+        end.operands.iter().skip(first).step_by(step).take(most).any(|target| *target <= block)
     })
 }
 
@@ -206,6 +228,7 @@ impl BodyReader<'_, '_> {
             self.next += usize::from(has_result);
             self.function.instructions += 1;
         }
+        self.function.has_loop = has_loop(body);
         Ok(())
     }
 

@@ -1,10 +1,13 @@
 //! The jobs that a split compile gives to workers.
 
 use super::obstacles::Obstacle;
+use super::plan::Stage;
 use crate::error::ErrorKind;
 use crate::host::Run;
 use crate::model::split::{Split, Step};
-use crate::model::{Compile, Link, LinkInput, Options, Outcome, Product, Request, Task};
+use crate::model::{Compile, Input, Link, LinkInput, Options, Outcome, Product, Request, Task};
+use parking_lot::Mutex;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{io, panic, thread};
@@ -28,7 +31,6 @@ pub struct Jobs<'a> {
     pub request: &'a Request,
     pub compile: &'a Compile,
     pub run: Run<'a>,
-    pub front_end_log: &'a str,
 }
 
 impl Jobs<'_> {
@@ -38,10 +40,36 @@ impl Jobs<'_> {
         self.job(Task::Compile(Compile { product, options, ..self.compile.clone() }))
     }
 
+    fn options(&self, split: Split) -> Options {
+        Options { split, ..self.compile.options.clone() }
+    }
+
+    fn job(&self, task: Task) -> Outcome {
+        (self.run)(&Arc::new(Request { context: self.request.context.clone(), task }))
+    }
+}
+
+/// The jobs that follow the front end.
+#[derive(Clone, Copy)]
+pub struct Steps<'a> {
+    pub jobs: Jobs<'a>,
+    pub front_end_log: &'a str,
+    /// What all jobs so far saw on disk, as in [`Outcome::inputs`].
+    pub inputs: &'a Mutex<Option<Vec<Input>>>,
+}
+
+impl Steps<'_> {
+    pub fn optimise(&self, bitcode: Vec<u8>) -> Result<Vec<u8>, Stop> {
+        Ok(self.on_bitcode(Step::Optimise, bitcode)?.output.code.into())
+    }
+
     /// Gives the relocatable object, and how long the job ran.
-    pub fn generate(&self, bitcode: Vec<u8>) -> Result<(Vec<u8>, Duration), Stop> {
-        let input = LinkInput { name: "group.bc".into(), data: bitcode.into() };
-        let outcome = self.step(Step::Generate, vec![input])?;
+    pub fn generate(&self, bitcode: Vec<u8>, stage: Stage) -> Result<(Vec<u8>, Duration), Stop> {
+        let step = match stage {
+            Stage::Unoptimised => Step::Generate,
+            Stage::Optimised => Step::GenerateOnly,
+        };
+        let outcome = self.on_bitcode(step, bitcode)?;
         Ok((outcome.output.code.into(), outcome.compile_time))
     }
 
@@ -54,12 +82,21 @@ impl Jobs<'_> {
         Ok(self.step(Step::Link, inputs)?.output.code.into())
     }
 
+    /// Such a job can read files too: those that an option or a line of assembly names.
+    fn on_bitcode(&self, step: Step, bitcode: Vec<u8>) -> Result<Outcome, Stop> {
+        let input = LinkInput { name: "group.bc".into(), data: bitcode.into() };
+        let mut outcome = self.step(step, vec![input])?;
+        let mut inputs = self.inputs.lock();
+        *inputs = inputs.take().zip(outcome.inputs.take()).map(|(old, new)| union(old, new));
+        Ok(outcome)
+    }
+
     fn step(&self, step: Step, inputs: Vec<LinkInput>) -> Result<Outcome, Stop> {
-        let mut outcome = self.job(Task::Link(Link {
+        let mut outcome = self.jobs.job(Task::Link(Link {
             inputs,
-            target: self.compile.target.clone(),
+            target: self.jobs.compile.target.clone(),
             link_options: Vec::new(),
-            codegen_options: self.options(Split::Step(step)),
+            codegen_options: self.jobs.options(Split::Step(step)),
         }));
         // Each job repeats the warnings about options, and counts them.
         let is_count =
@@ -77,14 +114,14 @@ impl Jobs<'_> {
             }
         }
     }
+}
 
-    fn options(&self, split: Split) -> Options {
-        Options { split, ..self.compile.options.clone() }
-    }
-
-    fn job(&self, task: Task) -> Outcome {
-        (self.run)(&Arc::new(Request { context: self.request.context.clone(), task }))
-    }
+/// A path at which two jobs found different things stays twice, so that no later check can pass.
+fn union(mut all: Vec<Input>, more: Vec<Input>) -> Vec<Input> {
+    let finding = |input: &Input| (input.path.clone(), input.found.is_some(), input.contents());
+    let known: HashSet<_> = all.iter().map(finding).collect();
+    all.extend(more.into_iter().filter(|input| !known.contains(&finding(input))));
+    all
 }
 
 /// Gives each item a thread. Of several stops, a failure comes before a reason to start again.

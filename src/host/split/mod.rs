@@ -1,5 +1,6 @@
 //! One program as several jobs: the front end, one for each group of its kernels, and a link.
 
+mod calls;
 mod jobs;
 mod obstacles;
 mod plan;
@@ -8,11 +9,14 @@ use super::Run;
 use crate::compiler::lowered_names;
 use crate::formats::bitcode::{Global, Module};
 use crate::formats::code_object::CodeObject;
-use crate::formats::relocatable;
+use crate::formats::{FormatError, relocatable};
 use crate::model::split::{Split, changes_arithmetic};
 use crate::model::{Outcome, Product, Request, ServedBy, Task};
-use jobs::{Jobs, Stop};
+use bstr::ByteSlice;
+use jobs::{Jobs, Steps, Stop};
 use obstacles::Obstacle;
+use parking_lot::Mutex;
+use plan::{Indivisible, Stage};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -39,7 +43,7 @@ pub fn would_gain(outcome: &Outcome) -> bool {
 pub fn compile(request: &Arc<Request>, run: Run) -> Outcome {
     let Task::Compile(compile) = &request.task else { return run(request) };
     let Split::Groups(most_groups) = compile.options.split else { return run(request) };
-    let (start, jobs) = (Instant::now(), Jobs { request, compile, run, front_end_log: "" });
+    let (start, jobs) = (Instant::now(), Jobs { request, compile, run });
     match in_parts(jobs, most_groups) {
         Ok(outcome) => Outcome { compile_time: start.elapsed(), ..outcome },
         Err(Stop::Failed(outcome)) => *outcome,
@@ -51,7 +55,7 @@ pub fn compile(request: &Arc<Request>, run: Run) -> Outcome {
     }
 }
 
-/// The outcome is the front end's, with its log and its inputs, but with other code.
+/// The outcome is the front end's, with its log, but with other code and more inputs.
 fn in_parts(jobs: Jobs, most_groups: usize) -> Result<Outcome, Stop> {
     obstacles::in_request(jobs.request, jobs.compile)?;
     let mut outcome = jobs.compile(Product::UnoptimisedBitcode);
@@ -61,32 +65,66 @@ fn in_parts(jobs: Jobs, most_groups: usize) -> Result<Outcome, Stop> {
     if outcome.failure.is_some() {
         return Err(Stop::Failed(outcome.into()));
     }
-    let later_jobs = Jobs { front_end_log: &outcome.output.log, ..jobs };
-    let (code, remark) = from_bitcode(later_jobs, &outcome.output.code, most_groups)?;
+    let inputs = Mutex::new(outcome.inputs.take());
+    let steps = Steps { jobs, front_end_log: &outcome.output.log, inputs: &inputs };
+    let (code, remark) = from_bitcode(steps, &outcome.output.code, most_groups)?;
+    outcome.inputs = inputs.into_inner();
     outcome.output.lowered_names = lowered_names(jobs.compile, &code);
     outcome.output.code = code.into();
     outcome.remarks.push(remark);
     Ok(outcome)
 }
 
-/// Gives the code object, and the log's remark on it.
-fn from_bitcode(jobs: Jobs, bitcode: &[u8], most_groups: usize) -> Result<(Vec<u8>, String), Stop> {
+/// A code object, and the log's remark on it.
+type Made = (Vec<u8>, String);
+
+/// Splits before the optimiser if it can, as that gains more, and otherwise after it.
+fn from_bitcode(steps: Steps, bitcode: &[u8], most_groups: usize) -> Result<Made, Stop> {
+    match in_groups(steps, bitcode, Stage::Unoptimised, most_groups)? {
+        Ok(made) => Ok(made),
+        Err(why) if changes_arithmetic(&steps.jobs.compile.options) => Err(why.into()),
+        Err(Indivisible::OptimisedTogether) => {
+            let optimised = steps.optimise(bitcode.into())?;
+            in_groups(steps, &optimised, Stage::Optimised, most_groups)?
+                .or_else(|why| as_one(steps, &optimised, Stage::Optimised, why))
+        }
+        Err(why) => as_one(steps, bitcode, Stage::Unoptimised, why),
+    }
+}
+
+/// The untouched bitcode gives a whole compile's bytes, and spares a second parse.
+fn as_one(steps: Steps, bitcode: &[u8], stage: Stage, why: Indivisible) -> Result<Made, Stop> {
+    let (object, _) = steps.generate(bitcode.into(), stage)?;
+    Ok((steps.link(vec![object])?, format!("{WHOLE}, as {why}")))
+}
+
+fn in_groups(
+    steps: Steps,
+    bitcode: &[u8],
+    stage: Stage,
+    most_groups: usize,
+) -> Result<Result<Made, Indivisible>, Stop> {
     let module = Module::parse(bitcode)?;
     obstacles::in_module(&module)?;
     let values = module.values()?;
-    let groups = match plan::groups(&values, most_groups) {
+    let groups = match plan::groups(&values, stage, most_groups) {
         Ok(groups) => groups,
-        Err(why) if changes_arithmetic(&jobs.compile.options) => return Err(why.into()),
-        // The untouched bitcode gives a whole compile's bytes, and spares a second parse.
-        Err(why) => {
-            let (object, _) = jobs.generate(bitcode.into())?;
-            return Ok((jobs.link(vec![object])?, format!("{WHOLE}, as {why}")));
-        }
+        Err(why) => return Ok(Err(why)),
     };
+    let is_early = stage == Stage::Unoptimised;
+    // The plan counts on LLVM's own limits for inlining.
+    if is_early && steps.jobs.compile.options.words().any(|word| sets_inlining_limit(word)) {
+        return Ok(Err(Indivisible::OptimisedTogether));
+    }
 
-    let generate = |group: &plan::Group| jobs.generate(module.subset(&group.treatments));
+    let generate = |group: &plan::Group| steps.generate(module.subset(&group.treatments), stage);
     let (mut objects, times): (Vec<_>, Vec<_>) =
         jobs::in_parallel(&groups, generate)?.into_iter().unzip();
+    for object in &objects {
+        if is_early && has_calls_or_spills(object)? {
+            return Ok(Err(Indivisible::OptimisedTogether));
+        }
+    }
     let kernels = values.iter().filter(|value| value.global == Some(Global::Kernel));
     relocatable::gather_metadata(
         &mut objects,
@@ -97,6 +135,22 @@ fn from_bitcode(jobs: Jobs, bitcode: &[u8], most_groups: usize) -> Result<(Vec<u
         format!("{} in {} ms", group.kernels, time.as_millis())
     };
     let parts: Vec<_> = groups.iter().zip(times).map(describe).collect();
-    let remark = format!("{SPLIT} {} groups of kernels: {}", groups.len(), parts.join(", "));
-    Ok((jobs.link(objects)?, remark))
+    let mut remark = format!("{SPLIT} {} groups of kernels: {}", groups.len(), parts.join(", "));
+    if !is_early {
+        remark += &format!("; split after the optimiser, as {}", Indivisible::OptimisedTogether);
+    }
+    Ok(Ok((steps.link(objects)?, remark)))
+}
+
+fn sets_inlining_limit(option: &[u8]) -> bool {
+    option.contains_str("inline") && option.contains_str("-threshold")
+}
+
+/// The size of such stack frames follows from the very instructions, and a group's optimiser may
+/// have chosen others than the whole program's.
+fn has_calls_or_spills(object: &[u8]) -> Result<bool, FormatError> {
+    let code = CodeObject::parse(object)?;
+    let kernels = code.metadata()?.kernels;
+    let spills = kernels.iter().any(|kernel| kernel.vgpr_spills > 0 && kernel.scratch_bytes > 0);
+    Ok(spills || code.function_count() > kernels.len())
 }

@@ -3,14 +3,36 @@
 //! A group gets its own copy of the functions that it calls. The first group also defines all that
 //! the host can look up, which the others refer to by name. Kernels that reach a variable with no
 //! such name stay in one group, and those that use function pointers stay in the first.
+//!
+//! Each kernel must also keep its LDS and scratch sizes. [`Stage`] says what that takes.
 
+use super::calls::{self, Inlined};
 use crate::formats::bitcode::{Global, Treatment, Value};
 use std::cmp::Reverse;
 
-/// A group of fewer instructions than this does not repay the start of its job.
-const SMALLEST_GROUP: u64 = 2000;
 /// Each group costs a thread, and a copy of the module's declarations and constants.
 const MOST_GROUPS: usize = 256;
+
+/// How far a module has come when it is split.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// The optimiser drops LDS that no kernel reads, and inlines a function by how many call it.
+    /// So kernels stay together that share LDS, or a function whose inlining is in doubt.
+    Unoptimised,
+    /// The code generator lays out the LDS of all functions as one, and fits each function to its
+    /// callers. So the kernels that still call a function stay in the first group.
+    Optimised,
+}
+
+impl Stage {
+    /// A group of fewer instructions than this does not repay the start of its job.
+    fn smallest_group(self) -> u64 {
+        match self {
+            Self::Unoptimised => 2000,
+            Self::Optimised => 200,
+        }
+    }
+}
 
 pub struct Group {
     pub kernels: usize,
@@ -25,27 +47,49 @@ pub enum Indivisible {
     OneKernel,
     #[error("it is too small to gain")]
     TooSmall,
-    #[error("its kernels all share static variables or function pointers")]
+    #[error("its kernels all share static variables or call functions")]
     Entangled,
+    /// The module may yet be split once it is optimised.
+    #[error("its kernels must be optimised together")]
+    OptimisedTogether,
     #[error("it has an alias")]
     Alias,
 }
 
 /// At most `most` groups of about equal size. The result depends on nothing but the arguments.
-pub fn groups(values: &[Value], most: usize) -> Result<Vec<Group>, Indivisible> {
+pub fn groups(values: &[Value], stage: Stage, most: usize) -> Result<Vec<Group>, Indivisible> {
     if values.iter().any(|value| value.global == Some(Global::Alias)) {
         return Err(Indivisible::Alias);
     }
-    let graph = Graph::new(values);
-    let mut clusters = graph.clusters();
+    let graph = Graph::new(values, stage);
+    if graph.all(Global::Kernel).count() < 2 {
+        return Err(Indivisible::OneKernel);
+    }
+    let mut groups = balance(graph.clusters([]), stage, most)?;
+    if stage == Stage::Unoptimised {
+        if graph.keeps_a_function() {
+            return Err(Indivisible::OptimisedTogether);
+        }
+        let clusters = graph.clusters(graph.decided_by_users());
+        groups = balance(clusters, stage, most).or(Err(Indivisible::OptimisedTogether))?;
+    }
+    groups.sort_by_key(|group| !group.roots.contains(&graph.host));
+    Ok(graph.treat(&groups))
+}
+
+/// Joins the clusters to as many as are worth a job.
+fn balance(
+    mut clusters: Vec<Cluster>,
+    stage: Stage,
+    most: usize,
+) -> Result<Vec<Cluster>, Indivisible> {
     let with_kernels = clusters.iter().filter(|cluster| cluster.kernels > 0).count();
     if with_kernels < 2 {
-        let kernels = graph.all(Global::Kernel).count();
-        return Err(if kernels < 2 { Indivisible::OneKernel } else { Indivisible::Entangled });
+        return Err(Indivisible::Entangled);
     }
     clusters.sort_by_key(|cluster| (cluster.kernels == 0, Reverse(cluster.size)));
     let beside_largest = clusters[1..].iter().fold(0, |sum, next| next.size.saturating_add(sum));
-    let worthwhile = 1 + (beside_largest / SMALLEST_GROUP) as usize;
+    let worthwhile = 1 + (beside_largest / stage.smallest_group()) as usize;
     let count = most.min(MOST_GROUPS).min(with_kernels).min(worthwhile);
     if count < 2 {
         return Err(Indivisible::TooSmall);
@@ -57,8 +101,7 @@ pub fn groups(values: &[Value], most: usize) -> Result<Vec<Group>, Indivisible> 
             smallest.absorb(cluster);
         }
     }
-    groups.sort_by_key(|group| !group.roots.contains(&graph.host));
-    Ok(graph.treat(&groups))
+    Ok(groups)
 }
 
 /// Kernels that get compiled together. The host may be one of the roots too.
@@ -80,6 +123,7 @@ impl Cluster {
 /// Has a node for each value, and a last one for the host.
 struct Graph<'a> {
     values: &'a [Value<'a>],
+    inlined: Vec<Inlined>,
     host: usize,
     is_exported: Vec<bool>,
     /// For each node, those that must be defined in any module that defines it.
@@ -87,9 +131,9 @@ struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    fn new(values: &'a [Value<'a>]) -> Self {
-        let host = values.len();
-        let mut graph = Self { values, host, is_exported: Vec::new(), needs: Vec::new() };
+    fn new(values: &'a [Value<'a>], stage: Stage) -> Self {
+        let (host, inlined) = (values.len(), calls::inlined(values));
+        let mut graph = Self { values, inlined, host, is_exported: Vec::new(), needs: Vec::new() };
 
         let listed = reach(host, graph.all(Global::UsedList), |node| match values[node].global {
             None | Some(Global::UsedList) => &values[node].operands,
@@ -112,8 +156,8 @@ impl<'a> Graph<'a> {
             let mut needs: Vec<_> = used.filter(|node| !can_be_declared(*node)).collect();
             // A kernel gets the registers and LDS of every function that an indirect call could
             // reach, so the code generator must see all of those. And each has one address.
-            let is_function = |node: &usize| values[*node].global == Some(Global::Function);
-            if value.has_indirect_call || value.operands.iter().any(is_function) {
+            let keeps_a_call = stage == Stage::Optimised && graph.has_function(&value.callees);
+            if graph.uses_function_pointer(value) || keeps_a_call {
                 needs.push(host);
             }
             needs
@@ -129,25 +173,52 @@ impl<'a> Graph<'a> {
         (0..values.len()).filter(move |node| values[*node].global == Some(kind))
     }
 
+    fn has_function(&self, nodes: &[usize]) -> bool {
+        nodes.iter().any(|node| self.values[*node].global == Some(Global::Function))
+    }
+
+    fn uses_function_pointer(&self, value: &Value) -> bool {
+        value.has_indirect_call || self.has_function(&value.operands)
+    }
+
+    fn roots(&self) -> impl Iterator<Item = usize> + use<'a> {
+        self.all(Global::Kernel).chain([self.host])
+    }
+
+    /// Whether a function is bound to outlast the inliner.
+    fn keeps_a_function(&self) -> bool {
+        let is_live = self.needed_by(self.roots());
+        self.values.iter().enumerate().filter(|(node, _)| is_live[*node]).any(|(node, value)| {
+            let is_kept = value.global == Some(Global::Function) && self.inlined[node].keeps_a_call;
+            is_kept || self.uses_function_pointer(value)
+        })
+    }
+
+    /// The globals whose fate the optimiser decides from all of their users.
+    fn decided_by_users(&self) -> impl Iterator<Item = usize> {
+        let is_in_doubt =
+            |node: &usize| self.inlined[*node].depends_on_callers(&self.values[*node]);
+        self.all(Global::Function).filter(is_in_doubt).chain(self.all(Global::Shared))
+    }
+
     fn needed_by(&self, roots: impl IntoIterator<Item = usize>) -> Vec<bool> {
         reach(self.needs.len(), roots, |node| &self.needs[node])
     }
 
-    /// The smallest sets of roots such that no two sets need the same variable, or the host.
-    fn clusters(&self) -> Vec<Cluster> {
-        let roots = || self.all(Global::Kernel).chain([self.host]);
-        let is_live = self.needed_by(roots());
+    /// The smallest sets of roots such that no two sets need the host, the same variable, or the
+    /// same one of `also_unique`.
+    fn clusters(&self, also_unique: impl IntoIterator<Item = usize>) -> Vec<Cluster> {
+        let is_live = self.needed_by(self.roots());
         let mut users = vec![Vec::new(); self.needs.len()];
         for user in (0..self.needs.len()).filter(|node| is_live[*node]) {
             self.needs[user].iter().for_each(|needed| users[*needed].push(user));
         }
-        let unique = self.all(Global::Variable).chain([self.host]);
+        let unique = self.all(Global::Variable).chain([self.host]).chain(also_unique);
         let needs_unique = reach(users.len(), unique, |node| &users[node]);
 
-        let sizes = inlined_sizes(self.values);
         let mut is_placed = vec![false; users.len()];
         let mut clusters = Vec::new();
-        for root in roots() {
+        for root in self.roots() {
             let (mut cluster, mut pending) = (Cluster::default(), vec![root]);
             while let Some(node) = pending.pop() {
                 if std::mem::replace(&mut is_placed[node], true) {
@@ -158,7 +229,8 @@ impl<'a> Graph<'a> {
                 if node == self.host {
                     cluster.roots.push(node);
                 } else if self.values[node].global == Some(Global::Kernel) {
-                    cluster.absorb(Cluster { roots: vec![node], kernels: 1, size: sizes[node] });
+                    let size = self.inlined[node].instructions;
+                    cluster.absorb(Cluster { roots: vec![node], kernels: 1, size });
                 }
             }
             clusters.extend((!cluster.roots.is_empty()).then_some(cluster));
@@ -201,22 +273,4 @@ fn reach<'a>(
         }
     }
     is_reached
-}
-
-/// Each function's instructions with all its calls inlined, as nearly all are on a GPU.
-fn inlined_sizes(values: &[Value]) -> Vec<u64> {
-    let (mut sizes, mut is_seen) = (vec![0_u64; values.len()], vec![false; values.len()]);
-    // A node comes up twice: before its callees, and after them. Recursive calls count as 0.
-    let mut pending: Vec<_> = (0..values.len()).map(|node| (node, false)).collect();
-    while let Some((node, has_callees_done)) = pending.pop() {
-        let Value { instructions, callees, .. } = &values[node];
-        if has_callees_done {
-            sizes[node] =
-                callees.iter().fold(*instructions, |sum, next| sum.saturating_add(sizes[*next]));
-        } else if !std::mem::replace(&mut is_seen[node], true) {
-            pending.push((node, true));
-            pending.extend(callees.iter().map(|callee| (*callee, false)));
-        }
-    }
-    sizes
 }
