@@ -47,10 +47,13 @@ fn assert_amds_code(client: Client, run: &Run) {
     for (index, job) in run.jobs.iter().enumerate() {
         let amds = amds.compile(&job.clone().with(&[OUR_UNIT_ID])).ok().code;
         let is_amds = |ours: &Vec<u8>| is_same_code(job, ours, &amds);
-        let is_right = match (client, index) {
-            // CuPy only hashes its first program's code, for the keys of its own cache.
-            (Client::CuPy, 0) => is_amds(&sandbox.ours(&[]).compile(job).ok().code),
-            _ => run.loaded.iter().any(is_amds),
+        // CuPy only hashes its first program's code, for the keys of its own cache. MIGraphX tries
+        // options out on blank programs.
+        let is_probe = (client, index) == (Client::CuPy, 0) || job.source.trim_ascii().is_empty();
+        let is_right = if is_probe {
+            is_amds(&sandbox.ours(&[]).compile(job).ok().code)
+        } else {
+            run.loaded.iter().any(is_amds)
         };
         assert!(is_right, "{client:?}'s program {index} differs from AMD's: {}", text(&job.name));
     }
@@ -97,8 +100,23 @@ fn cupy_gets_amds_code_and_hits_every_time_in_a_second_run() {
 }
 
 #[test]
-fn rocfft_gets_amds_code() {
-    first_run(Client::RocFft, &Sandbox::new(), 40..=60);
+fn rocfft_gets_amds_code_in_its_own_process_and_in_its_helpers() {
+    let run = first_run(Client::RocFft, &Sandbox::new(), 40..=60);
+    assert!(run.processes > 1, "no helper compiled:\n{}", run.log);
+}
+
+#[test]
+fn migraphx_gets_amds_code_in_one_process_and_in_a_process_for_each_kernel() {
+    let mut alone = first_run(Client::MiGraphX, &Sandbox::new(), 15..=30);
+    assert_eq!(alone.processes, 1);
+
+    let mut driven = Client::MiGraphXWithDriver.run(&Sandbox::new(), &[]);
+    assert!(!driven.log.contains("in the host process"), "{}", driven.log);
+    assert_eq!(driven.jobs.len(), alone.jobs.len());
+    assert!(driven.processes >= driven.loaded.len(), "{} processes", driven.processes);
+    alone.loaded.sort();
+    driven.loaded.sort();
+    assert!(driven.loaded == alone.loaded);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 mod applications;
 
-pub use applications::{Client, Run, without_system_headers};
+pub use applications::{Client, Run, hiprtc_run, without_system_headers};
 
 use super::{Job, amd_headers, project, publish, succeed, text};
 use std::path::{Path, PathBuf};

@@ -2,6 +2,7 @@
 
 use crate::support::{Job, OURS, ROCM, Sandbox, project, succeed, text};
 use hiprtc::internal::record::{self, Call, Record};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -12,17 +13,24 @@ use std::sync::LazyLock;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Client {
     CuPy,
+    /// While one of its threads compiles, the others each start `rocfft_rtc_helper`.
     RocFft,
     Jiterator,
     OpenMm,
     MiOpen,
     Futhark,
+    /// As Debian installs it, which compiles in one process.
+    MiGraphX,
+    /// It starts `migraphx-hiprtc-driver` for each kernel.
+    MiGraphXWithDriver,
 }
 
 /// What a client did under `hiprtc run`.
 pub struct Run {
     /// Its compiles, in order.
     pub jobs: Vec<Job>,
+    /// How many processes made them.
+    pub processes: usize,
     /// The code objects that it gave the GPU, in no order.
     pub loaded: Vec<Vec<u8>>,
     /// Its standard error, with a line from `HIPRTC_LOG` for each compile.
@@ -30,9 +38,6 @@ pub struct Run {
 }
 
 impl Client {
-    pub const ALL: [Self; 6] =
-        [Self::CuPy, Self::RocFft, Self::Jiterator, Self::OpenMm, Self::MiOpen, Self::Futhark];
-
     pub fn can_run() -> bool {
         (ROCM.version.major, ROCM.version.minor) == (7, 2) && ROCM.folder.starts_with("/usr")
     }
@@ -46,6 +51,7 @@ impl Client {
             Self::CuPy => python("arrays.py"),
             Self::Jiterator => python("jiterator.py"),
             Self::OpenMm => python("dynamics.py"),
+            Self::MiGraphX | Self::MiGraphXWithDriver => python("inference.py"),
             Self::RocFft => vec![BUILT.join("rocfft")],
             Self::MiOpen => vec![BUILT.join("miopen")],
             Self::Futhark => vec![BUILT.join("futhark")],
@@ -54,7 +60,12 @@ impl Client {
         let mut command = sandbox.command(words.next().unwrap());
         let own_cache = tempfile::tempdir_in(sandbox.path("work")).unwrap().keep();
         let search_path = |folders: [PathBuf; 2]| std::env::join_paths(folders).unwrap();
-        let libraries = [BUILT.clone(), APPLICATIONS.join("usr/lib/x86_64-linux-gnu")];
+        let (built, unpacked) = match self {
+            Self::MiGraphX => (BUILT.join("migraphx"), &*MIGRAPHX),
+            Self::MiGraphXWithDriver => (BUILT.join("migraphx-with-driver"), &*MIGRAPHX),
+            _ => (BUILT.clone(), &*APPLICATIONS),
+        };
+        let libraries = [built, unpacked.join("usr/lib/x86_64-linux-gnu")];
         command
             .args(words)
             // Futhark reads the number of particles.
@@ -86,27 +97,30 @@ impl Client {
     ) -> Run {
         let folder = || tempfile::tempdir_in(sandbox.path("work")).unwrap();
         let (recordings, modules) = (folder(), folder());
-        let mut command = self.recording(sandbox, outer, recordings.path());
+        let trace = recordings.path().join("trace.json");
+        let launcher = [outer, &hiprtc_run(&["--trace", trace.to_str().unwrap()])].concat();
+        let mut command = self.command(sandbox, &launcher);
+        command.env("HIPRTC_RECORD_DIR", recordings.path());
         command.env("LOADED_MODULES", modules.path()).env("HIPRTC_LOG", "1");
         let log = text(&succeed(command.envs(variables.iter().copied())).stderr);
         let loaded = files(modules.path()).into_iter().map(|file| fs::read(file).unwrap());
-        Run { jobs: recorded_jobs(recordings.path()), loaded: loaded.collect(), log }
+        let (jobs, processes) = (recorded_jobs(recordings.path()), processes_in(&trace));
+        Run { jobs, processes, loaded: loaded.collect(), log }
     }
 
     /// Its compiles, in order. Only the first call after a change of the workloads runs it.
     pub fn jobs(self) -> Vec<Job> {
         recorded_jobs(&made_once(BUILT.join(format!("{self:?}-recordings")), |folder| {
             let sandbox = Sandbox::new();
-            succeed(&mut self.recording(&sandbox, &[], folder));
+            succeed(self.command(&sandbox, &hiprtc_run(&[])).env("HIPRTC_RECORD_DIR", folder));
         }))
     }
+}
 
-    fn recording(self, sandbox: &Sandbox, outer: &[OsString], folder: &Path) -> Command {
-        let launcher = [OURS.join("hiprtc").into(), "run".into(), "--".into()];
-        let mut command = self.command(sandbox, &[outer, &launcher].concat());
-        command.env("HIPRTC_RECORD_DIR", folder);
-        command
-    }
+/// The launcher that switches a client to our library.
+pub fn hiprtc_run(options: &[&str]) -> Vec<OsString> {
+    let arguments = [&["run"], options, &["--"]].concat().into_iter().map(Into::into);
+    [OURS.join("hiprtc").into()].into_iter().chain(arguments).collect()
 }
 
 /// A launcher under which `/usr/include` is empty, as in a slim container.
@@ -115,10 +129,13 @@ pub fn without_system_headers() -> Vec<OsString> {
     [APPLICATIONS.join("usr/bin/bwrap").into()].into_iter().chain(options.map(Into::into)).collect()
 }
 
-static APPLICATIONS: LazyLock<PathBuf> = LazyLock::new(|| {
+static APPLICATIONS: LazyLock<PathBuf> = LazyLock::new(|| packages("applications"));
+static MIGRAPHX: LazyLock<PathBuf> = LazyLock::new(|| packages("migraphx"));
+
+fn packages(part: &str) -> PathBuf {
     assert!(Client::can_run(), "whole clients need ROCM=7.2");
-    project(".deps/applications").canonicalize().expect("run scripts/unpack-clients")
-});
+    project(".deps").join(part).canonicalize().expect("run scripts/unpack-clients")
+}
 
 /// The fake GPU and the compiled workloads, in a folder that is named after their sources.
 static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -128,11 +145,14 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     for file in sources.iter().flatten().chain([&script]) {
         digest.update(&fs::read(file).unwrap());
     }
-    let unpacked = fs::metadata(APPLICATIONS.join("done")).unwrap().modified().unwrap();
-    digest.update(format!("{:?} {unpacked:?}", *APPLICATIONS).as_bytes());
+    let parts = [&*APPLICATIONS, &*MIGRAPHX];
+    for part in parts {
+        let unpacked = fs::metadata(part.join("done")).unwrap().modified().unwrap();
+        digest.update(format!("{part:?} {unpacked:?}").as_bytes());
+    }
     let name = format!("clients-{}", &digest.finalize().to_hex()[..16]);
     made_once(Path::new(env!("CARGO_TARGET_TMPDIR")).join(name), |folder| {
-        succeed(Command::new(&script).arg(&*APPLICATIONS).arg(folder));
+        succeed(Command::new(&script).args(parts).arg(folder));
     })
 });
 
@@ -153,6 +173,12 @@ fn files(folder: &Path) -> Vec<PathBuf> {
     let mut files: Vec<_> = paths.filter(|path| path.is_file()).collect();
     files.sort();
     files
+}
+
+fn processes_in(trace: &Path) -> usize {
+    let trace: serde_json::Value = serde_json::from_slice(&fs::read(trace).unwrap()).unwrap();
+    let ids = trace["traceEvents"].as_array().unwrap().iter().map(|event| event["pid"].as_u64());
+    ids.collect::<BTreeSet<_>>().len()
 }
 
 fn recorded_jobs(folder: &Path) -> Vec<Job> {
