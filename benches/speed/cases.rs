@@ -2,18 +2,21 @@
 
 use crate::support::clients::{self, CUPY_ELEMENTWISE};
 use crate::support::{Driver, Job, LinkJob, ROCM, SUCCESS, Sandbox, fake_gpu, pasted_preamble};
-use crate::{Goal, Row, interfaces, kernels};
+use crate::{Goal, Row, interfaces, kernels, processes};
 use std::fs;
 
 pub type Case = fn() -> Vec<Row>;
 
-pub const ALL: [(&str, Case); 18] = [
+pub const ALL: [(&str, Case); 21] = [
     ("clients", crate::clients::rows),
     ("small", small_kernels),
     ("variants", variants),
     ("memory", memory),
     ("split", crate::split::rows),
-    ("first", first_compiles),
+    ("whole", processes::whole_clients),
+    ("short", processes::short_processes),
+    ("ranks", processes::ranks),
+    ("first", processes::first_compiles),
     ("openings", shared_openings),
     ("supplied", supplied_header),
     ("tuner", tuner),
@@ -30,7 +33,7 @@ pub const ALL: [(&str, Case); 18] = [
 
 const NONE: f64 = f64::NAN;
 
-fn median(mut times: Vec<f64>) -> f64 {
+pub fn median(mut times: Vec<f64>) -> f64 {
     times.sort_by(f64::total_cmp);
     times[times.len() / 2]
 }
@@ -73,7 +76,7 @@ impl Pair {
     /// The times of AMD's library and of ours, for new variants of each job in turn.
     fn race_all(&mut self, jobs: &[Job], rounds: usize) -> Vec<(f64, f64)> {
         let ours = back_to_back(&mut self.ours, jobs, rounds);
-        self.sandbox.wait_for_the_precompiler();
+        self.sandbox.settle();
         back_to_back(&mut self.amds, jobs, rounds).into_iter().zip(ours).collect()
     }
 
@@ -185,26 +188,6 @@ fn warm_cache() -> Sandbox {
     sandbox
 }
 
-fn first_compiles() -> Vec<Row> {
-    let sandbox = warm_cache();
-    let mut jobs = kernels::small().into_iter().cycle();
-    let mut round = |ours: &Sandbox| {
-        let job = jobs.next().unwrap().unique();
-        let times = (
-            time_in_new_process(sandbox.amds(&[]), &job),
-            time_in_new_process(ours.ours(&[]), &job),
-        );
-        ours.wait_for_the_workers_to_leave();
-        times
-    };
-    let warm = medians(15, || round(&sandbox));
-    let empty = medians(9, || round(&Sandbox::for_timing()));
-    vec![
-        Row::new("First compile of a process, warm cache", warm, Goal::Ratio(3.0)),
-        Row::new("First compile ever, empty cache", empty, Goal::Ratio(0.9)),
-    ]
-}
-
 fn shared_openings() -> Vec<Row> {
     let mut pair = Pair::new();
     // The others clash with ROCm 6's built-in header.
@@ -311,7 +294,7 @@ fn threads() -> Vec<Row> {
         driver.batch(2, &jobs).1 / count as f64
     };
     let ours = median((0..5).map(|_| each(&mut pair.ours, 64)).collect());
-    pair.sandbox.wait_for_the_precompiler();
+    pair.sandbox.settle();
     let amds = median((0..5).map(|_| each(&mut pair.amds, 8)).collect());
     vec![Row::new("Two threads against two, for each kernel", (amds, ours), Goal::Ratio(8.0))]
 }

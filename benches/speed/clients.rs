@@ -2,15 +2,13 @@
 //!
 //! COMGR's own cache is off for AMD's library, as it can only slow a first run.
 
+use crate::cost::{BUSY, Cost, Library, race, with_every_core_busy};
 use crate::support::clients::Client;
-use crate::support::{Driver, Job, Sandbox};
+use crate::support::{Job, Sandbox};
 use crate::{Goal, Row};
 use bstr::BString;
 use hiprtc::internal::comgr::{Action, Comgr, Data, Kind};
 use hiprtc::internal::{as_path, context};
-use rustix::process::{WaitOptions, getpid, set_child_subreaper, wait};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 use std::time::Instant;
 
 /// The name of the row that follows a client's own.
@@ -20,107 +18,51 @@ pub const BOUND: &str = "  bound: optimiser and code generator alone";
 const PROCESSOR_ALLOWANCE: f64 = 0.5;
 
 /// The client, its name, the ratio to reach, and the rounds, of which a short run needs more.
-const CLIENTS: [(Client, &str, f64, usize); 6] = [
-    (Client::CuPy, "CuPy", 3.5, 1),
-    (Client::RocFft, "rocFFT", 2.5, 1),
-    (Client::Jiterator, "Like PyTorch's jiterator", 2.0, 3),
-    (Client::OpenMm, "OpenMM", 1.8, 3),
-    (Client::MiOpen, "MIOpen", 1.25, 1),
-    (Client::Futhark, "Futhark", 0.95, 3),
+const CLIENTS: [(Client, &str, Goal, usize); 7] = [
+    (Client::CuPy, "CuPy", Goal::Ratio(3.5), 1),
+    (Client::RocFft, "rocFFT", Goal::Ratio(2.5), 1),
+    (Client::Jiterator, "Like PyTorch's jiterator", Goal::Ratio(2.0), 3),
+    (Client::OpenMm, "OpenMM", Goal::Ratio(1.8), 3),
+    (Client::MiOpen, "MIOpen", Goal::Ratio(1.25), 1),
+    (Client::MiGraphX, "MIGraphX", Goal::None, 1),
+    (Client::Futhark, "Futhark", Goal::Ratio(0.95), 3),
 ];
 
 pub fn rows() -> Vec<Row> {
-    if !Client::can_run() {
-        eprintln!("The clients are left out, as they need ROCM=7.2.");
-        return Vec::new();
-    }
-    // Workers are not their host's children. They become ours, so that their time is counted.
-    set_child_subreaper(Some(getpid())).unwrap();
-    let rows = CLIENTS.into_iter().flat_map(client_rows).collect();
-    set_child_subreaper(None).unwrap();
-    rows
+    if_clients_can_run(|| CLIENTS.into_iter().flat_map(client_rows).collect())
 }
 
-fn client_rows((client, name, goal, rounds): (Client, &str, f64, usize)) -> [Row; 4] {
-    let jobs = client.jobs();
-    let race = || {
-        (
-            first_run(&jobs, |sandbox| sandbox.amds(&[])),
-            first_run(&jobs, |sandbox| sandbox.ours(&[])),
-        )
-    };
-    let (amds, ours) = (0..rounds).map(|_| race()).unzip();
-    let (amds, ours) = (Cost::median(amds), Cost::median(ours));
-    let (busy_amds, busy_ours) = with_every_core_busy(race);
+pub fn if_clients_can_run(rows: impl FnOnce() -> Vec<Row>) -> Vec<Row> {
+    if !Client::can_run() {
+        eprintln!("A case with real clients is left out, as they need ROCM=7.2.");
+        return Vec::new();
+    }
+    rows()
+}
 
-    let row = |name: &str, seconds, goal| Row { unit: "s", ..Row::new(name, seconds, goal) };
+fn client_rows((client, name, goal, rounds): (Client, &str, Goal, usize)) -> [Row; 4] {
+    let jobs = client.jobs();
+    let run = |library| first_run(&jobs, library);
+    let costs = race(rounds, run);
+    let busy = with_every_core_busy(|| race(1, run));
+
     let name = format!("{name}, {} program{}", jobs.len(), if jobs.len() == 1 { "" } else { "s" });
-    let allowed = ((amds.processor + PROCESSOR_ALLOWANCE) * 100.0).floor() / 100.0;
     [
-        row(&name, (amds.waited, ours.waited), Goal::Ratio(goal)).charted(),
-        row(BOUND, (amds.waited, back_end_seconds(&jobs)), Goal::None),
-        row("  processor time", (amds.processor, ours.processor), Goal::Under(allowed)),
-        row("  every core busy", (busy_amds.waited, busy_ours.waited), Goal::None),
+        costs.waited(&name, goal).charted(),
+        Row::in_seconds(BOUND, (costs.amds.waited, back_end_seconds(&jobs)), Goal::None),
+        costs.processor(costs.at_most_more(PROCESSOR_ALLOWANCE)),
+        busy.waited(BUSY, Goal::None),
     ]
 }
 
-/// In seconds.
-#[derive(Clone, Copy)]
-struct Cost {
-    /// For the library to load, and for each compile.
-    waited: f64,
-    /// Of the program and of every process that it caused, until the last has ended.
-    processor: f64,
-}
-
-impl Cost {
-    fn median(mut costs: Vec<Self>) -> Self {
-        costs.sort_by(|a, b| a.waited.total_cmp(&b.waited));
-        costs[costs.len() / 2]
-    }
-}
-
-fn first_run(jobs: &[Job], start: fn(&Sandbox) -> Driver) -> Cost {
-    let sandbox = Sandbox::for_timing();
-    // The driver is built at its first use, which must not be counted.
-    drop(sandbox.amds(&[]));
-    let before = reap_children();
-    let mut driver = start(&sandbox);
-    // A batch leaves no pause in which the next program is sent.
-    let (results, milliseconds) = driver.batch(1, jobs);
-    let waited = (driver.load_milliseconds + milliseconds) / 1e3;
-    drop(driver);
-    results.into_iter().for_each(|result| drop(result.ok()));
-    Cost { waited, processor: reap_children() - before }
-}
-
-/// Waits until no descendant is left, and gives the processor seconds of all that there ever were.
-fn reap_children() -> f64 {
-    while wait(WaitOptions::empty()).is_ok() {}
-    // SAFETY: zeros are a valid `rusage`, and the pointer is to that local value.
-    let usage = unsafe {
-        let mut usage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
-        usage
-    };
-    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
-    seconds(usage.ru_utime) + seconds(usage.ru_stime)
-}
-
-/// Runs `work` while a thread for each core spins, as a cluster node's other ranks do.
-fn with_every_core_busy<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    let is_done = AtomicBool::new(false);
-    thread::scope(|scope| {
-        for _ in 0..thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| {
-                while !is_done.load(Ordering::Relaxed) {
-                    std::hint::spin_loop()
-                }
-            });
-        }
-        let result = scope.spawn(work).join();
-        is_done.store(true, Ordering::Relaxed);
-        result.unwrap()
+/// It waits for the library to load, and for each compile.
+fn first_run(jobs: &[Job], library: Library) -> Cost {
+    Cost::of(|sandbox| {
+        let mut driver = library.start(sandbox);
+        // A batch leaves no pause in which the next program is sent.
+        let (results, milliseconds) = driver.batch(1, jobs);
+        results.into_iter().for_each(|result| drop(result.ok()));
+        (driver.load_milliseconds + milliseconds) / 1e3
     })
 }
 
@@ -134,7 +76,6 @@ fn back_end_seconds(jobs: &[Job]) -> f64 {
             .map(|job| front_end.compile(&job.clone().with(&unoptimised)).ok().bitcode)
             .collect()
     };
-    reap_children();
 
     // SAFETY: the benchmark has one thread.
     unsafe { std::env::set_var("AMD_COMGR_CACHE", "0") };

@@ -5,8 +5,11 @@
 mod cases;
 mod chart;
 mod clients;
+mod cost;
+mod descendants;
 mod interfaces;
 mod kernels;
+mod processes;
 mod split;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -24,6 +27,7 @@ pub struct Row {
     is_charted: bool,
 }
 
+#[derive(Clone, Copy)]
 pub enum Goal {
     None,
     Ratio(f64),
@@ -35,6 +39,19 @@ impl Row {
         Self { name: name.into(), baseline, ours, unit: "ms", nvrtc: None, goal, is_charted: false }
     }
 
+    pub fn in_seconds(name: &str, seconds: (f64, f64), goal: Goal) -> Self {
+        Self { unit: "s", ..Self::new(name, seconds, goal) }
+    }
+
+    /// Converts a row that is in seconds.
+    pub fn in_milliseconds(self) -> Self {
+        let goal = match self.goal {
+            Goal::Under(most) => Goal::Under((most * 1e3).round()),
+            other => other,
+        };
+        Self::new(&self.name, (self.baseline * 1e3, self.ours * 1e3), goal)
+    }
+
     pub fn charted(self) -> Self {
         Self { is_charted: true, ..self }
     }
@@ -42,6 +59,7 @@ impl Row {
     fn print(&self) {
         let figure = |value: f64| match value {
             _ if value.is_nan() => String::new(),
+            _ if value.fract() == 0.0 => format!("{value} {}", self.unit),
             ..10.0 => format!("{value:.2} {}", self.unit),
             ..100.0 => format!("{value:.1} {}", self.unit),
             _ => format!("{value:.0} {}", self.unit),
@@ -52,7 +70,8 @@ impl Row {
             Goal::None => String::new(),
             Goal::Ratio(least) => format!("{least}x, {}", verdict(ratio >= least)),
             Goal::Under(most) => {
-                format!("under {most} {}, {}", self.unit, verdict(self.ours < most))
+                let most_with_unit = format!("{most} {}", self.unit);
+                format!("under {}, {}", most_with_unit.trim_end(), verdict(self.ours < most))
             }
         };
         let ratio = if ratio.is_nan() { String::new() } else { format!("{ratio:.2}x") };
