@@ -55,8 +55,7 @@ fn kill_at_random(sandbox: &Sandbox, is_over: &AtomicBool) -> usize {
 
 #[test]
 fn a_soak_loses_nothing_and_leaks_nothing() {
-    let [sandbox, peaceful] =
-        [(); 2].map(|()| Sandbox::lasting(std::time::Duration::from_hours(2)));
+    let [sandbox, peaceful] = [(); 2].map(|()| Sandbox::lasting(Duration::from_hours(2)));
     let (mut ours, mut plain) = (sandbox.ours(&[]), peaceful.plain());
     let round = |round: usize| {
         let indexes = round * COMPILES_IN_A_ROUND..(round + 1) * COMPILES_IN_A_ROUND;
@@ -85,4 +84,41 @@ fn a_soak_loses_nothing_and_leaks_nothing() {
         sizes.iter().fold((0, 0), |most, size| (size.0.max(most.0), size.1.max(most.1)))
     };
     assert!(kills > 0 && most(late).0 < most(early).0 + (2 << 20) && most(late).1 <= most(early).1);
+}
+
+/// Each lane starts one host after another, and kills every third in the middle of its work.
+#[test]
+fn a_soak_of_hosts_that_come_go_and_are_killed_gives_each_its_own_results() {
+    const LANES: usize = 6;
+    const HOSTS_IN_A_LANE: usize = 60;
+    let (sandbox, peaceful) =
+        (Sandbox::lasting(Duration::from_hours(2)), Sandbox::lasting(Duration::from_hours(2)));
+    let lane = |lane: usize| {
+        let mut judge = peaceful.ours(&[("HIPRTC_SHARE_WORKERS", "0"), ("HIPRTC_CACHE", "0")]);
+        let job = Job::new("#include <own.h>\n__global__ void k(int* x) { *x = OWN * UNIQUE; }")
+            .header("own.h", format!("#define OWN {lane}"));
+        for number in 0..HOSTS_IN_A_LANE {
+            let mut host = sandbox.ours(&[("HIPRTC_LOG", "1")]);
+            for job in (0..=number % 4).map(|_| job.unique()) {
+                host.compile(&job).ok().assert_same(&judge.compile(&job));
+            }
+            assert!(!host.errors().contains("not shared"), "{}", host.errors());
+            if number % 3 == lane % 3 {
+                host.begin(&slow(3));
+                thread::sleep(Duration::from_millis(7 * number as u64));
+                host.process.kill().unwrap();
+            }
+        }
+    };
+    thread::scope(|scope| (0..LANES).for_each(|index| drop(scope.spawn(move || lane(index)))));
+    sandbox.settle();
+    let [supervisor] = &sandbox.processes(Role::Supervisor)[..] else { panic!("one is shared") };
+    let descriptors = fs::read_dir(format!("/proc/{}/fd", supervisor.id)).unwrap().count();
+    let memory = Driver::memory_of(supervisor.id);
+    println!(
+        "{} hosts; the supervisor has {descriptors} descriptors and {memory} bytes",
+        LANES * HOSTS_IN_A_LANE
+    );
+    assert!(descriptors < 40 && memory < 100 << 20);
+    sandbox.wait_for_the_workers_to_leave();
 }

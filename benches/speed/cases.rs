@@ -184,7 +184,7 @@ fn memory() -> Vec<Row> {
 fn warm_cache() -> Sandbox {
     let sandbox = Sandbox::for_timing();
     time(&mut sandbox.ours(&[]), &Job::fresh());
-    sandbox.wait_for_the_workers_to_leave();
+    sandbox.dismiss_the_workers();
     sandbox
 }
 
@@ -250,7 +250,7 @@ fn repeats() -> Vec<Row> {
         let round =
             || (time(&mut sandbox.amds(&variables), &job), time(&mut sandbox.ours(&[]), &job));
         round();
-        sandbox.wait_for_the_workers_to_leave();
+        sandbox.dismiss_the_workers();
         Row::new(name, medians(7, round), Goal::Ratio(goal))
     };
     programs.map(row).into()

@@ -11,9 +11,12 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-/// A supervisor may be leaving just as we come, and so may the next.
-const MOST_STARTS: usize = 3;
+/// A supervisor may be leaving just as we come, or may hold the address and not listen yet.
+const MOST_STARTS: u32 = 6;
+/// Before each start but the first. It grows with their square.
+const PAUSE: Duration = Duration::from_millis(5);
 
 /// Its lock also lets only one thread at a time start a supervisor of either kind.
 static PRIVATE: PerProcess<Option<Arc<Supervisor>>> = PerProcess::new();
@@ -74,6 +77,9 @@ impl Connection {
                     Err(Obstacle::Vacant) if starts < MOST_STARTS => start.scope = Some(scope),
                     Err(why) => obstacle = Some(why),
                 }
+            }
+            if start.scope.is_some() {
+                std::thread::sleep(PAUSE * starts * starts);
             }
             if let Some(mut new) = Supervisor::start(caller.context, &start)? {
                 new.obstacle = new.obstacle.take().or(obstacle.map(|why| why.to_string()));

@@ -52,14 +52,19 @@ impl Channel {
         Ok((Self(above_streams(ours.into())?), above_streams(theirs.into())?))
     }
 
-    /// To an abstract address. It does not wait for a listener whose queue is full.
+    /// It does not wait for a listener whose queue is full.
     pub fn connect(address: &str) -> io::Result<Self> {
+        let (socket, address) = Self::socket_for(address)?;
+        rustix::net::connect(&socket, &address)?;
+        Ok(Self(socket))
+    }
+
+    /// A socket that never blocks, and the abstract address with this name.
+    pub fn socket_for(address: &str) -> io::Result<(OwnedFd, SocketAddrUnix)> {
         let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
         let socket =
             rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
-        let socket = above_streams(socket)?;
-        rustix::net::connect(&socket, &SocketAddrUnix::new_abstract_name(address.as_bytes())?)?;
-        Ok(Self(socket))
+        Ok((above_streams(socket)?, SocketAddrUnix::new_abstract_name(address.as_bytes())?))
     }
 
     /// Who made the other end. The process id is 0 if that is in a namespace that we cannot see.

@@ -3,11 +3,22 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <hiprtc_ext.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/landlock.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/fsuid.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -192,6 +203,41 @@ static void run_batch(Message* message) {
   for (size_t i = 0; i < batch_size; i++) answer(batch[i]);
 }
 
+/* Changes what this process is or sees. It gives a negative number if that fails. */
+static long change_self(const char* verb, Message* message) {
+  if (!strcmp(verb, "subreaper")) return prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
+  if (!strcmp(verb, "chdir")) return chdir(take(message));
+  if (!strcmp(verb, "open")) return open(take(message), O_RDONLY);
+  if (!strcmp(verb, "umask")) return umask(strtol(take(message), NULL, 8));
+  if (!strcmp(verb, "run")) return -system(take(message));
+  if (!strcmp(verb, "setfsuid")) return setfsuid(atoi(take(message)));
+  if (!strcmp(verb, "seteuid")) return seteuid(atoi(take(message)));
+  if (!strcmp(verb, "setuid")) {
+    int id = atoi(take(message));
+    return setgroups(0, NULL) | setgid(id) | setuid(id);
+  }
+  if (!strcmp(verb, "drop capabilities")) {
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    return syscall(SYS_capset, &header, (struct __user_cap_data_struct[2]){{0}});
+  }
+  if (!strcmp(verb, "mount")) {
+    const char *from = take(message), *to = take(message);
+    if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL)) return -1;
+    return mount(from, to, NULL, MS_BIND, NULL);
+  }
+  if (!strcmp(verb, "no new privileges")) return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  if (!strcmp(verb, "seccomp")) {
+    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){1, &allow});
+  }
+  if (!strcmp(verb, "forbid new files")) {
+    struct landlock_ruleset_attr rules = {.handled_access_fs = LANDLOCK_ACCESS_FS_MAKE_REG};
+    long ruleset = syscall(SYS_landlock_create_ruleset, &rules, sizeof rules, 0);
+    return syscall(SYS_landlock_restrict_self, ruleset, 0);
+  }
+  return strcmp(verb, "ping") ? -1 : 0;
+}
+
 int main(int argument_count, char** arguments) {
   if (argument_count != 2) return 2;
   is_nvidia = strstr(arguments[1], "libnvrtc") != NULL;
@@ -213,12 +259,8 @@ int main(int argument_count, char** arguments) {
     } else if (!strcmp(verb, "setenv")) {
       const char *name = take(message), *value = take(message);
       put_number(message, *value ? setenv(name, value, 1) : unsetenv(name));
-    } else if (!strcmp(verb, "subreaper")) {
-      put_number(message, prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0));
-    } else if (!strcmp(verb, "chdir")) {
-      put_number(message, chdir(take(message)));
     } else {
-      put_number(message, 0);
+      put_number(message, change_self(verb, message));
     }
     answer(message);
   }

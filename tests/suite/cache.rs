@@ -14,7 +14,7 @@ fn a_hit_is_whole_and_starts_no_worker() {
     let job = Job::new("#warning kept\ntemplate <int> __global__ void k() {}").expression("k<1>");
     let first = sandbox.ours(&[]).compile(&job).ok();
     assert!(first.log.contains("kept") && first.names == ["_Z1kILi1EEvv"]);
-    wait_until("the workers leave", || sandbox.workers().is_empty());
+    sandbox.dismiss_the_workers();
     let mut ours = sandbox.ours(&[("HIPRTC_LOG", "1")]);
     ours.compile(&job).by(Cache).assert_same(&first);
     assert!(sandbox.workers().is_empty() && !ours.has_loaded("comgr"));

@@ -14,6 +14,12 @@ fn build_host(name: &str, flags: &[&str]) -> PathBuf {
     build_c("host.c", name, &[flags, &[OURS.join("libhiprtc.so").to_str().unwrap()]].concat())
 }
 
+/// A shared supervisor that does not stay long, and a private one that would.
+const SUPERVISORS: [[(&str, &str); 2]; 2] = [
+    [("HIPRTC_SHARE_WORKERS", "1"), ("HIPRTC_WORKER_IDLE", "0.5")],
+    [("HIPRTC_SHARE_WORKERS", "0"), ("HIPRTC_WORKER_IDLE", "1000")],
+];
+
 fn start(command: &mut Command) -> Child {
     command.env("HIPRTC_WORKERS", "2").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
 }
@@ -35,9 +41,11 @@ fn the_host_may_do_as_it_likes() {
     let scenarios = "forks ignores_children reaps_children finds_no_child_and_no_handler closes_descriptors \
         gets_its_pipe_back fills_its_disk uses_the_extensions";
     for scenario in scenarios.split(' ') {
-        let sandbox = Sandbox::new();
-        succeed(sandbox.on_ours(&HOST).arg(scenario));
-        assert_nothing_remains(&sandbox);
+        for supervisor in SUPERVISORS {
+            let sandbox = Sandbox::new();
+            succeed(sandbox.on_ours(&HOST).arg(scenario).envs(supervisor));
+            assert_nothing_remains(&sandbox);
+        }
     }
 }
 
@@ -45,7 +53,7 @@ fn the_host_may_do_as_it_likes() {
 fn a_running_compile_ends_with_its_caller() {
     for scenario in ["cancels", "destroys_during_a_compile", "exits_during_a_compile"] {
         let sandbox = Sandbox::new();
-        let mut host = start(sandbox.on_ours(&HOST).arg(scenario));
+        let mut host = start(sandbox.on_ours(&HOST).arg(scenario).envs(SUPERVISORS[0]));
         meet(&mut host, || sandbox.long_compile());
         assert!(host.wait().unwrap().success(), "{scenario}");
         assert_nothing_remains(&sandbox);
@@ -54,18 +62,22 @@ fn a_running_compile_ends_with_its_caller() {
 
 #[test]
 fn nothing_remains_of_a_killed_host_whose_child_holds_the_socket() {
-    let sandbox = Sandbox::new();
-    let mut host = start(sandbox.on_ours(&HOST).arg("is_killed_and_leaves_a_child"));
-    meet(&mut host, || sandbox.long_compile());
-    let _input = host.stdin.take();
-    assert_eq!(host.wait().unwrap().signal(), Some(libc::SIGKILL));
-    assert_nothing_remains(&sandbox);
+    for supervisor in SUPERVISORS {
+        let sandbox = Sandbox::new();
+        let mut host =
+            start(sandbox.on_ours(&HOST).arg("is_killed_and_leaves_a_child").envs(supervisor));
+        meet(&mut host, || sandbox.long_compile());
+        let _input = host.stdin.take();
+        // Nobody has reaped the host yet.
+        assert_nothing_remains(&sandbox);
+        assert_eq!(host.wait().unwrap().signal(), Some(libc::SIGKILL));
+    }
 }
 
 #[test]
 fn killed_workers_raise_no_sigpipe_and_leave_no_files() {
     let sandbox = Sandbox::new();
-    let mut host = start(sandbox.on_ours(&HOST).arg("survives_dead_workers"));
+    let mut host = start(sandbox.on_ours(&HOST).arg("survives_dead_workers").envs(SUPERVISORS[0]));
     meet(&mut host, || {
         sandbox.settle();
         sandbox.workers().iter().for_each(|worker| worker.kill());
@@ -89,10 +101,14 @@ fn control_c_reaches_the_host_alone() {
 }
 
 #[test]
-fn workers_leave_when_we_are_unloaded() {
+fn private_workers_leave_when_we_are_unloaded() {
     let sandbox = Sandbox::new();
-    let mut host =
-        start(sandbox.command(build_c("unload.c", "unload", &[])).arg(OURS.join("libhiprtc.so")));
+    let mut host = start(
+        sandbox
+            .command(build_c("unload.c", "unload", &[]))
+            .arg(OURS.join("libhiprtc.so"))
+            .envs(SUPERVISORS[1]),
+    );
     host.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     assert_nothing_remains(&sandbox);
     assert!(host.try_wait().unwrap().is_none() && host.wait().unwrap().success());
@@ -109,7 +125,7 @@ fn a_sanitizer_and_a_preloaded_library_stay_with_the_host() {
             .env("ASAN_OPTIONS", "detect_leaks=0"),
     );
 
-    sandbox.wait_for_the_workers_to_leave();
+    sandbox.dismiss_the_workers();
     let preloaded = sandbox.path("libpreloaded.so");
     fs::copy(FAKE_RUNTIME.join("libamdhip64.so"), &preloaded).unwrap();
     let mut ours = sandbox.ours(&[("LD_PRELOAD", preloaded.to_str().unwrap())]);

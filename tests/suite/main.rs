@@ -23,9 +23,11 @@ mod probes;
 mod programs;
 mod reports;
 mod shared_caches;
+mod sharing;
 mod split;
 mod staleness;
 #[path = "../support/mod.rs"]
 mod support;
 mod surroundings;
 mod switching;
+mod views;

@@ -40,7 +40,7 @@ fn a_newer_compiler_is_probed_once_and_keeps_its_fast_paths() {
     ours.compile(&job.unique()).ok();
     ours.compile(&job.unique()).ok().by(Preamble);
     drop(ours);
-    sandbox.end_the_workers();
+    sandbox.dismiss_the_workers();
     let notes = sandbox.entries("hiprtc-note");
     let inodes = || {
         notes

@@ -110,6 +110,7 @@ fn what_is_remembered_of_a_huge_request_is_small() {
 
 fn entry(start: u64, end: u64) -> Entry {
     Entry {
+        no_checkpoint: None,
         start: Duration::from_secs(start),
         end: Duration::from_secs(end),
         process: 1,

@@ -13,7 +13,7 @@ fn a_read_only_folder_serves_the_same_rocm_in_another_place() {
     let job = Job::new("#include <v.h>").with(&["-I."]);
     sandbox.write("v.h", "__device__ int v = 1;");
     let first = sandbox.ours(&[]).compile(&job).ok();
-    wait_until("the workers leave", || sandbox.workers().is_empty());
+    sandbox.dismiss_the_workers();
     let listing = || ["hiprtc-result", "hiprtc-note"].map(|kind| sandbox.entries(kind));
     let before = listing();
 
@@ -100,7 +100,7 @@ fn one_users_old_entries_make_room_for_anothers_new_ones() {
     );
     let compile = |user, value, size_limit| {
         let log = compile_as(user, &sandbox, value, size_limit);
-        wait_until("the workers leave", || sandbox.workers().is_empty());
+        sandbox.dismiss_the_workers();
         log
     };
     (0..4).for_each(|value| drop(compile(FIRST, value, "1500K")));

@@ -166,11 +166,13 @@ fn the_observer_sees_every_path_that_the_kernel_does() {
     sandbox.write("data", "x");
     sandbox.write("k.hip", "#include <a.h>\n__global__ void k() { asm(\".pushsection .rodata\\n.incbin \\\"data\\\"\\n.popsection\"); }");
     let mut strace = sandbox.command("strace");
-    strace.args(["-ff", "-o", "trace", "-e", "trace=%file", "-s", "4096"]).arg(OURS.join("hiprtc"));
+    strace
+        .args(["-ff", "-o", "trace", "-e", "trace=%file,fchdir", "-s", "4096"])
+        .arg(OURS.join("hiprtc"));
     succeed(
         strace
             .args(["compile", "k.hip", "-t", "gfx90a", "-Iinclude"])
-            .env("HIPRTC_CACHE_SIZE", "1MB"),
+            .env("HIPRTC_SHARE_WORKERS", "0"),
     );
     let traces =
         fs::read_dir(sandbox.path("work")).unwrap().flatten().map(|file| fs::read(file.path()));

@@ -2,6 +2,7 @@
 
 use super::{SUCCESS, Sandbox, build_c, text};
 use hiprtc::ServedBy;
+use rustix::process::Pid;
 use std::io::{BufRead, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -242,11 +243,23 @@ impl Driver {
 
     /// As a container's first process does.
     pub fn inherit_orphans(&mut self) {
-        assert_eq!(self.ask(&["subreaper"]), 0.0);
+        self.change(&["subreaper"]);
     }
 
     pub fn change_folder(&mut self, folder: &Path) {
-        assert_eq!(self.ask(&["chdir", folder.to_str().unwrap()]), 0.0);
+        self.change(&["chdir", folder.to_str().unwrap()]);
+    }
+
+    /// Does one of the things that `change_self` of `driver.c` knows.
+    #[track_caller]
+    pub fn change(&mut self, words: &[&str]) -> u32 {
+        let result = self.ask(words);
+        assert!(result >= 0.0, "{words:?} failed");
+        result as u32
+    }
+
+    pub fn id(&self) -> Pid {
+        Pid::from_child(&self.process)
     }
 
     /// All that it has written to standard error.

@@ -181,7 +181,13 @@ impl Sandbox {
         });
     }
 
-    pub fn end_the_workers(&self) {
+    /// Lets them finish their work, and spares the wait until they leave by themselves.
+    pub fn dismiss_the_workers(&self) {
+        self.settle();
+        self.end_the_workers();
+    }
+
+    fn end_the_workers(&self) {
         wait_until("the workers end", || {
             let workers = self.workers();
             workers.iter().for_each(Process::kill);

@@ -43,10 +43,10 @@ fn summary(tally: &Tally) -> String {
     let processes = match BTreeSet::from_iter(tally.entries.iter().map(|entry| entry.process)).len()
     {
         1 => String::new(),
-        count => format!(" in {count} processes"),
+        count => format!(", in {count} processes"),
     };
     let mut text = format!(
-        "hiprtc: {}{processes}, {}, {failed}{:.3} s waited\n",
+        "hiprtc: {}, {}, {failed}{:.3} s waited{processes}\n",
         counted(tally.compiles(), "compile"),
         counted(tally.hits(), "cache hit"),
         tally.waited().as_secs_f64()

@@ -252,7 +252,8 @@ impl Files {
             }
             Staged::Nothing => {
                 // The driver looks for a precompiled form of the built-in header there.
-                self.observer.has_searched |= self.observer.is_in_frontend && path.starts_with(b"include/");
+                self.observer.has_searched |=
+                    self.observer.is_in_frontend && path.starts_with(b"include/");
                 Err(Errno::NOENT)
             }
         }

@@ -5,8 +5,8 @@ use crate::machine;
 use crate::protocol::{Channel, FOREVER, Greeting, Start, Started, View};
 use rustix::process::{Gid, Resource, Rlimit, Uid, getegid, geteuid, getrlimit, setrlimit, setsid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixListener;
 use std::{fs, io};
 
 /// Where jobs come from.
@@ -26,8 +26,8 @@ pub fn detach(control: Channel) -> io::Result<Option<Door>> {
         let _ = control.send(&greeting, FOREVER);
     };
     // Binding is the lock. Those who lose leave before they fork, and so are reaped by their hosts.
-    let listener = scope.map(|scope| listen(&view, &view.address(&scope)));
-    if let Some(Err(taken)) = &listener
+    let socket = scope.map(|scope| bind(&view, &view.address(&scope)));
+    if let Some(Err(taken)) = &socket
         && taken.kind() == io::ErrorKind::AddrInUse
     {
         greet(Ok(Started::Shared));
@@ -42,6 +42,8 @@ pub fn detach(control: Channel) -> io::Result<Option<Door>> {
             return Ok(None);
         }
     }
+    // Hosts learn the id of the process that calls `listen`, so that comes after the fork.
+    let listener = socket.map(|socket| socket.and_then(listen));
     if let Some(Ok(listener)) = listener {
         // Each compile runs on its own host's cores.
         machine::allow_all_cores();
@@ -53,14 +55,20 @@ pub fn detach(control: Channel) -> io::Result<Option<Door>> {
     Ok(Some(Door::Private(control, ids)))
 }
 
-fn listen(hosts_view: &View, address: &str) -> io::Result<UnixListener> {
+fn bind(hosts_view: &View, address: &str) -> io::Result<OwnedFd> {
     if let Some(part) = hosts_view.difference(&View::of_this_thread()) {
         return Err(io::Error::other(format!(
             "a program that this one starts differs in its {part}"
         )));
     }
-    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(address)?)?;
-    listener.set_nonblocking(true).map(|()| listener)
+    let (socket, address) = Channel::socket_for(address)?;
+    rustix::net::bind(&socket, &address)?;
+    Ok(socket)
+}
+
+fn listen(socket: OwnedFd) -> io::Result<UnixListener> {
+    rustix::net::listen(&socket, libc::SOMAXCONN)?;
+    Ok(socket.into())
 }
 
 /// `exec` gives root back its capabilities and its own id for files. The process has one thread.

@@ -95,6 +95,8 @@ impl Side {
             }
             None => command
                 .env("HIPRTC_CACHE_DIR", cache)
+                // Nobody else will ever use that folder.
+                .env("HIPRTC_SHARE_WORKERS", "0")
                 .env_remove("HIPRTC_READONLY_CACHE")
                 .env_remove("HIPRTC_REMOTE_CACHE"),
         };
