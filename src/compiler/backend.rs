@@ -44,9 +44,8 @@ impl Compiler {
         };
         let mut inputs = self.inputs(true).ok().flatten();
         // `generate_as_hip` passes its bitcode by such a path.
-        inputs
-            .iter_mut()
-            .for_each(|all| all.retain(|seen| !seen.path.starts_with(b"/proc/self/fd/")));
+        let own = own_descriptors();
+        inputs.iter_mut().for_each(|all| all.retain(|seen| !seen.path.starts_with_str(&own)));
         Outcome { inputs, ..Outcome::new(ServedBy::Plain, result) }
     }
 
@@ -57,8 +56,8 @@ impl Compiler {
         let bitcode = &link.inputs.first().ok_or(io::ErrorKind::InvalidInput)?.data;
         file.write_all(bitcode)?;
         let added = format!(
-            "-nogpuinc -nogpulib -cuid=hiprtc-group -Xclang -mlink-bitcode-file -Xclang /proc/{}/fd/{}",
-            std::process::id(),
+            "-nogpuinc -nogpulib -cuid=hiprtc-group -Xclang -mlink-bitcode-file -Xclang {}{}",
+            own_descriptors(),
             file.as_raw_fd()
         );
         let empty = Data { kind: Kind::Source, name: "group.hip", bytes: b"\n" };
@@ -72,6 +71,11 @@ impl Compiler {
         }
         Ok(done)
     }
+}
+
+/// `/proc/self` would lead to the host's.
+fn own_descriptors() -> String {
+    format!("/proc/{}/fd/", std::process::id())
 }
 
 fn inputs(link: &Link, kind: Kind) -> Vec<Data<'_>> {

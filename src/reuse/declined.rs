@@ -45,6 +45,8 @@ pub enum Declined {
     CutIsSkipped,
     #[error("{0}")]
     Unrepeatable(Unrepeatable),
+    #[error("it looks at {0}, which is another file in each process")]
+    HostsPath(BString),
     #[error("{0} has changed")]
     FileChanged(BString),
     #[error("its process is gone")]

@@ -301,7 +301,7 @@ fn cached_and_uncached_compiles_agree_after_any_edits() {
         sandbox.write("inner/0/0.h", header(0, 9));
         let mut drivers = [sandbox.ours(&[]), sandbox.plain()];
         let (mut folders, mut option, mut in_memory) = (vec![0, 1], 0, None);
-        for edit in edits {
+        for (count, edit) in edits.into_iter().enumerate() {
             match edit {
                 Edit::Write { folder, name, value } => {
                     drop(sandbox.write(&format!("{folder}/{name}.h"), header(name, value)))
@@ -335,6 +335,12 @@ fn cached_and_uncached_compiles_agree_after_any_edits() {
             let [cached, uncached] = drivers.each_mut().map(|driver| driver.compile(&job).ok());
             cached.assert_same(&uncached);
             paths.borrow_mut().push(cached.served_by);
+            if count % 5 == 0 {
+                let variant = Job { source: format!("{source} // {count}").into(), ..job };
+                let compiled = drivers[0].compile(&variant);
+                compiled.assert_same(&uncached);
+                paths.borrow_mut().push(compiled.served_by);
+            }
             sandbox.settle();
         }
         Ok(())

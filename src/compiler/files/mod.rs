@@ -51,6 +51,8 @@ pub struct Files {
     /// The text of each file that was read after the built-in header, if these are wanted.
     pub texts: Option<Vec<Arc<[u8]>>>,
     pub supplier: Option<Supplier>,
+    /// The first path that was looked at which means another file in each process.
+    pub hosts_path: Option<BString>,
     /// The first failure to make a file in memory.
     pub failure: Option<io::Error>,
     pub has_read_builtin_header: bool,
@@ -120,10 +122,15 @@ fn place(path: &[u8]) -> Place<'_> {
 pub fn open(path: &[u8], flags: OFlags) -> Answer<OwnedFd> {
     let is_write = flags.intersects(OFlags::WRONLY | OFlags::RDWR);
     match place(path) {
-        Place::Host(real) => {
-            with(|files| files.observer.spoil(Unrepeatable::OfHost(path.into())));
+        Place::Host(real) => with(|files| {
+            files.note_hosts_path(path);
+            if is_write {
+                files.observer.spoil(Unrepeatable::Writes(path.into()));
+            } else if let done @ Answer::Done(_) = files.open_on_disk(path, &real) {
+                return done;
+            }
             Answer::Done(rustix::fs::open(as_path(&real), flags, Mode::from_raw_mode(0o666)))
-        }
+        }),
         _ if is_write => change(path, |temporary, path| temporary.open(path, flags)),
         Place::Temporary(path) => Answer::Done(with(|files| files.temporary.open(path, flags))),
         Place::Stage(path) => {
@@ -134,7 +141,7 @@ pub fn open(path: &[u8], flags: OFlags) -> Answer<OwnedFd> {
                 None => files.open_staged(path),
             }))
         }
-        Place::Disk => with(|files| files.open_on_disk(path)),
+        Place::Disk => with(|files| files.open_on_disk(path, path)),
     }
 }
 
@@ -149,12 +156,12 @@ pub fn stat(path: &[u8]) -> Answer<libc::stat> {
             }))
         }
         Place::Host(real) => {
-            files.observer.spoil(Unrepeatable::OfHost(path.into()));
-            Answer::Done(host::stat(&real))
+            files.note_hosts_path(path);
+            Answer::Done(files.look(path, &real).and_then(|_| host::stat(&real)))
         }
         // LLVM asks once whether it can learn the names of open files there.
         Place::Disk if path == b"/proc/self/fd" => Answer::PassOn,
-        Place::Disk => match files.look(path) {
+        Place::Disk => match files.look(path, path) {
             Ok(_) => Answer::PassOn,
             // A link that leads nowhere is absent too, so that the record is what was said.
             Err(error) => Answer::Done(Err(error)),
@@ -186,7 +193,7 @@ pub fn list(path: &[u8]) -> Answer<Vec<(BString, bool)>> {
         Place::Disk => {
             match read_folder(path) {
                 Ok(folder) => files.observer.see(folder),
-                Err(_) => drop(files.look(path)),
+                Err(_) => drop(files.look(path, path)),
             }
             Answer::PassOn
         }
@@ -266,8 +273,13 @@ impl Files {
         self.copy(&text, status)
     }
 
-    fn look(&mut self, path: &[u8]) -> rustix::io::Result<Metadata> {
-        let metadata = fs::metadata(as_path(path));
+    fn note_hosts_path(&mut self, path: &[u8]) {
+        self.hosts_path.get_or_insert_with(|| path.into());
+    }
+
+    /// The record has `path`, which the host will check. We reach that file by `real`.
+    fn look(&mut self, path: &[u8], real: &[u8]) -> rustix::io::Result<Metadata> {
+        let metadata = fs::metadata(as_path(real));
         self.observer.see(match &metadata {
             Ok(metadata) => Input::present(path, metadata, None),
             Err(_) => Input::absent(path),
@@ -275,13 +287,15 @@ impl Files {
         metadata.map_err(|error| errno(&error))
     }
 
-    fn open_on_disk(&mut self, path: &[u8]) -> Answer<OwnedFd> {
+    fn open_on_disk(&mut self, path: &[u8], real: &[u8]) -> Answer<OwnedFd> {
         let mut bytes = Vec::new();
-        let read = match fs::metadata(as_path(path)) {
-            Ok(found) if found.is_file() => read_file(path, &mut bytes),
+        let read = match fs::metadata(as_path(real)) {
+            Ok(found) if found.is_file() => read_file(real, &mut bytes),
             Ok(found) if !found.is_dir() => Err(io::ErrorKind::InvalidInput.into()),
             _ => {
-                return self.look(path).map_or_else(|no| Answer::Done(Err(no)), |_| Answer::PassOn);
+                return self
+                    .look(path, real)
+                    .map_or_else(|no| Answer::Done(Err(no)), |_| Answer::PassOn);
             }
         };
         let Ok(metadata) = read else {

@@ -18,8 +18,6 @@ pub enum Unrepeatable {
     Changed(BString),
     #[error("it writes {0}")]
     Writes(BString),
-    #[error("it names {0}, which is another file in each process")]
-    OfHost(BString),
     #[error("it loads a plugin")]
     Plugin,
 }

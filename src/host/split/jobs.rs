@@ -6,9 +6,8 @@ use crate::error::ErrorKind;
 use crate::host::Run;
 use crate::model::split::{Split, Step};
 use crate::model::{Compile, Input, Link, LinkInput, Options, Outcome, Product, Request, Task};
-use parking_lot::Mutex;
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use std::{io, panic, thread};
 
@@ -86,7 +85,7 @@ impl Steps<'_> {
     fn on_bitcode(&self, step: Step, bitcode: Vec<u8>) -> Result<Outcome, Stop> {
         let input = LinkInput { name: "group.bc".into(), data: bitcode.into() };
         let mut outcome = self.step(step, vec![input])?;
-        let mut inputs = self.inputs.lock();
+        let mut inputs = self.inputs.lock().unwrap_or_else(PoisonError::into_inner);
         *inputs = inputs.take().zip(outcome.inputs.take()).map(|(old, new)| union(old, new));
         Ok(outcome)
     }

@@ -15,9 +15,8 @@ use crate::model::{Outcome, Product, Request, ServedBy, Task};
 use bstr::ByteSlice;
 use jobs::{Jobs, Steps, Stop};
 use obstacles::Obstacle;
-use parking_lot::Mutex;
 use plan::{Indivisible, Stage};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 /// The log's remark on a compile that asked for a split starts with one of these.
@@ -68,7 +67,7 @@ fn in_parts(jobs: Jobs, most_groups: usize) -> Result<Outcome, Stop> {
     let inputs = Mutex::new(outcome.inputs.take());
     let steps = Steps { jobs, front_end_log: &outcome.output.log, inputs: &inputs };
     let (code, remark) = from_bitcode(steps, &outcome.output.code, most_groups)?;
-    outcome.inputs = inputs.into_inner();
+    outcome.inputs = inputs.into_inner().unwrap_or_else(PoisonError::into_inner);
     outcome.output.lowered_names = lowered_names(jobs.compile, &code);
     outcome.output.code = code.into();
     outcome.remarks.push(remark);

@@ -145,6 +145,8 @@ impl Session {
         let (compile, cut) = (compile_of(&self.plan.request), self.given.cut);
         if self.next_slot == 0 && files::with(|files| files.has_sought_headers()) {
             return Err(Declined::HeaderIncludesOthers);
+        } else if let Some(path) = files::with(|files| files.hosts_path.clone()) {
+            return Err(Declined::HostsPath(path));
         } else if self.is_in_part {
             return Err(Declined::CutIsSkipped);
         } else if cut.offset == 0 {
