@@ -75,7 +75,10 @@ fn unusable_folders_do_not_stop_a_compile() {
     // Not even root can write under these.
     for place in ["/proc/absent", "/proc", file.to_str().unwrap()] {
         for variable in ["TMPDIR", "HOME", "HIPRTC_CACHE_DIR"] {
-            sandbox.ours(&[(variable, place)]).compile(&Job::fresh()).ok();
+            sandbox
+                .ours(&[(variable, place), ("HIPRTC_SHARE_WORKERS", "0")])
+                .compile(&Job::fresh())
+                .ok();
         }
     }
     let mut ours = sandbox.ours(&[]);

@@ -15,7 +15,8 @@ pub struct Case {
 impl Case {
     pub fn new() -> Self {
         let sandbox = Sandbox::new();
-        let ours = sandbox.ours(&[("HIPRTC_LOG", "1"), ("HIPRTC_CACHE_DIR", "/proc/absent")]);
+        let ours =
+            sandbox.ours(&[("HIPRTC_LOG", "1"), ("HIPRTC_CACHE_DIR", &sandbox.unusable_folder())]);
         Self { ours, plain: sandbox.plain(), amds: sandbox.amds(&[]), sandbox }
     }
 

@@ -104,7 +104,8 @@ fn targets_doctor_and_completions() {
         ("HIPRTC_WORKER", "FAIL  worker"),
         ("HIPRTC_CACHE_DIR", "FAIL  cache"),
     ] {
-        let output = sandbox.hiprtc(&["doctor"]).env(variable, "/proc/absent").output().unwrap();
+        let output =
+            sandbox.hiprtc(&["doctor"]).env(variable, sandbox.unusable_folder()).output().unwrap();
         assert!(
             !output.status.success()
                 && text(&output.stdout).contains(words)

@@ -95,8 +95,8 @@ fn when_memory_runs_out_the_compiler_is_what_goes() {
 #[test]
 fn a_host_that_inherits_orphans_is_left_no_zombies() {
     let sandbox = Sandbox::new();
-    let mut ours =
-        sandbox.ours(&[("HIPRTC_WORKER_IDLE", "0.05"), ("HIPRTC_CACHE_DIR", "/proc/absent")]);
+    let mut ours = sandbox
+        .ours(&[("HIPRTC_WORKER_IDLE", "0.05"), ("HIPRTC_CACHE_DIR", &sandbox.unusable_folder())]);
     ours.inherit_orphans();
     for level in ["-O1", "-O2", "-O3", "-Os"] {
         (0..3).for_each(|_| drop(ours.compile(&Job::fresh().with(&[level])).ok()));

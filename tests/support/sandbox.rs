@@ -76,6 +76,11 @@ impl Sandbox {
         self.path(".cache/hiprtc")
     }
 
+    /// A cache folder that cannot be made. Sandboxes with the same one would share their workers.
+    pub fn unusable_folder(&self) -> String {
+        format!("/proc/absent{}", self.mark().display())
+    }
+
     /// Writes a file in the working folder.
     pub fn write(&self, name: &str, text: impl AsRef<[u8]>) -> PathBuf {
         let path = self.path("work").join(name);
