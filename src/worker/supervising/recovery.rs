@@ -71,7 +71,11 @@ pub fn recover(route: Route, setback: &Setback, so_far: Attempts) -> (Repair, Op
     let from_checkpoint = matches!(route, Route::FromRoot | Route::FromOpening);
     match *setback {
         Setback::ForkerLost if from_checkpoint => (Repair::DropCheckpoint, again(Ambition::Full)),
-        Setback::ForkerLost => (Repair::ReplaceZygote, once_more(Ambition::Full)),
+        // It may have died long ago, or together with the fork, so it does not count as a kill.
+        Setback::ForkerLost => (
+            Repair::ReplaceZygote,
+            again(Ambition::Full).filter(|_| so_far.count <= MOST_FAST_ATTEMPTS),
+        ),
         Setback::ForkRefused(_) => (Repair::DropAllCheckpoints, once_more(Ambition::Plain)),
         Setback::Objection(objection, _) => {
             let most = match objection {
@@ -106,7 +110,7 @@ impl Setback {
     pub fn into_error(self) -> Error {
         let failed = |cause: String| ErrorKind::Compilation.because(cause);
         match self {
-            Self::ForkerLost => super::cannot_start("it was killed twice"),
+            Self::ForkerLost => super::cannot_start("it keeps being killed"),
             Self::ForkRefused(cause) => super::cannot_start(cause),
             Self::Objection(_, reason) => failed(reason.to_string()),
             Self::Killed(status) => failed(format!("the compiler was killed twice ({status})")),
@@ -156,7 +160,7 @@ mod tests {
         // The last column has what follows the first such setback, and what follows a second.
         for (route, setback, repair, next) in [
             (Route::FromOpening, Setback::ForkerLost, Repair::DropCheckpoint, [Some(Full); 2]),
-            (Route::NewRoot, Setback::ForkerLost, Repair::ReplaceZygote, [Some(Full), None]),
+            (Route::NewRoot, Setback::ForkerLost, Repair::ReplaceZygote, [Some(Full); 2]),
             (
                 Route::FromRoot,
                 Setback::ForkRefused("".into()),
@@ -184,6 +188,12 @@ mod tests {
             let ambitions = [first, second].map(|next| next.map(|next| next.ambition));
             assert_eq!((found, ambitions), (repair, next), "{route:?} {setback:?}");
         }
+    }
+
+    #[test]
+    fn a_zygote_is_not_replaced_for_ever() {
+        let next = |so_far: &Attempts| recover(Route::Plain, &Setback::ForkerLost, *so_far).1;
+        assert!(std::iter::successors(Some(Attempts::first(Full)), next).nth(20).is_none());
     }
 
     #[test]
