@@ -239,6 +239,9 @@ fn run(seed: &str, programs: usize) -> Vec<(ServedBy, bool)> {
         let ending: String =
             pieces.iter().rev().map(|(number, (_, late))| fill(late, number)).collect();
         let options = if dice.below(2) == 0 { dice.pick(&OPTIONS) } else { &[] };
+        // After a `#line`, AMD's library gives the optimiser's messages places that are wrong.
+        let has_places = options.iter().any(|option| option.starts_with("-R") || *option == "-g");
+        let options = if has_places && opening.contains("#line") { &[] } else { options };
         let mut variant = |ending: &str| {
             let job = Job::new(format!("{opening}#include <end.h>\n// UNIQUE\n{ending}"))
                 .named(if options == ["-g"] { NAMES[0] } else { dice.pick(&NAMES) })
