@@ -242,23 +242,21 @@ fn run(seed: &str, programs: usize) -> Vec<(ServedBy, bool)> {
         // After a `#line`, AMD's library gives the optimiser's messages places that are wrong.
         let has_places = options.iter().any(|option| option.starts_with("-R") || *option == "-g");
         let options = if has_places && opening.contains("#line") { &[] } else { options };
-        let mut variant = |ending: &str| {
+        let variant = |ending: &str, (name, defined): (&str, &str)| {
             let job = Job::new(format!("{opening}#include <end.h>\n// UNIQUE\n{ending}"))
-                .named(if options == ["-g"] { NAMES[0] } else { dice.pick(&NAMES) })
-                .with(&["-std=c++17", "-Ia", "-Ib", "-DPRAGMA(x)=_Pragma(#x)", dice.pick(&MACROS)])
+                .named(if options == ["-g"] { NAMES[0] } else { name })
+                .with(&["-std=c++17", "-Ia", "-Ib", "-DPRAGMA(x)=_Pragma(#x)", defined])
                 .with(options);
             IN_MEMORY.iter().fold(job, |job, (name, text)| job.header(name, text))
         };
-        for other in [
-            "__device__ int other;",
-            "int wrong = ;",
-            &ending[..ending.floor_char_boundary(ending.len() / 2)],
-            "",
-        ] {
-            case.ours.compile(&variant(other).unique());
+        let [stranger, usual, changed] = [(); 3].map(|()| (dice.pick(&NAMES), dice.pick(&MACROS)));
+        let half = &ending[..ending.floor_char_boundary(ending.len() / 2)];
+        for (other, settings) in [("int other;", stranger), ("int wrong = ;", usual), (half, usual)]
+        {
+            case.ours.compile(&variant(other, settings).unique());
         }
-        for _ in 0..2 {
-            let compiled = case.judge(&variant(&ending));
+        for settings in [usual, changed] {
+            let compiled = case.judge(&variant(&ending, settings));
             paths.push((compiled.served_by.unwrap(), compiled.status == SUCCESS));
         }
     }
@@ -269,9 +267,10 @@ fn run(seed: &str, programs: usize) -> Vec<(ServedBy, bool)> {
 fn generated_programs_get_amds_verdict_code_and_diagnostics() {
     const PROGRAMS: usize = 60;
     let paths = run(&std::env::var("DIFFERENTIAL_SEED").unwrap_or_default(), PROGRAMS);
+    println!("{paths:?}");
     let count = |wanted| paths.iter().filter(|path| **path == wanted).count();
-    assert!(count((Preamble, true)) >= PROGRAMS / 6, "{paths:?}");
-    assert!(count((PrecompiledHeader, true)) > 0 && count((Preamble, false)) > 0, "{paths:?}");
+    assert!(count((Preamble, true)) >= PROGRAMS / 6);
+    assert!(count((PrecompiledHeader, true)) > 0 && count((Preamble, false)) > 0);
 }
 
 /// `make differential`. A seed that fails can be given to the test above.
