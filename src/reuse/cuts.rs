@@ -46,6 +46,8 @@ pub struct Cut {
     pub offset: usize,
     pub lines: usize,
     pub includes: usize,
+    /// A macro names one of those files, which may so lie anywhere.
+    pub follows_computed_include: bool,
     /// There is more before it than includes, conditionals and macros. Only such text can see the
     /// program's name, or draw the warnings that the main file's declarations get.
     pub follows_code: bool,
@@ -152,7 +154,10 @@ impl Scanner {
                 conditionals.pop().ok_or(Stop)?;
                 cut.in_else >>= 1;
             }
-            b"include" => cut.includes += 1,
+            b"include" => {
+                cut.includes += 1;
+                cut.follows_computed_include |= !matches!(words, [[b'<' | b'"', ..], ..]);
+            }
             b"define" => cut.follows_define = true,
             b"undef" | b"error" | b"warning" => {}
             b"pragma" if is_known_pragma(words) => cut.follows_code = true,

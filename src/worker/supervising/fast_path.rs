@@ -168,7 +168,9 @@ impl<'a> FastPath<'a> {
                 // A macro that comes too early costs a later program its opening, but one that
                 // comes too late costs this one a second parse.
                 let mut in_memory = self.compile.source.headers.values();
-                may_read_the_users_files || in_memory.any(|text| cxx::mentions(text, name))
+                may_read_the_users_files
+                    || cut.follows_computed_include
+                    || in_memory.any(|text| cxx::mentions(text, name))
             }
         };
         plan::steps(&self.program, &self.opening(search).macros, cuts, headers_need)
