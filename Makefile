@@ -8,7 +8,7 @@ CARGO := scripts/with-rocm cargo
 FUZZ_SECONDS ?= 600
 export DIFFERENTIAL_MINUTES ?= 20
 
-.PHONY: all demo test test-clients differential soak valgrind fuzz bench install uninstall dist
+.PHONY: all demo test test-clients differential faults soak valgrind fuzz bench install uninstall dist
 
 all: $(BUILT)/hiprtc
 
@@ -34,6 +34,9 @@ test-clients: all
 
 differential: all
 	$(CARGO) test --release --locked --test suite -- --ignored --nocapture fresh_seeds
+
+faults: all
+	FAULTS=all $(CARGO) test --release --locked --test suite -- --nocapture faults::
 
 soak: all
 	$(CARGO) test --release --locked --test endurance -- --nocapture soak

@@ -33,6 +33,7 @@ mod formats;
 mod host;
 mod machine;
 mod model;
+mod per_process;
 mod protocol;
 #[cfg(feature = "cli")]
 mod reuse;

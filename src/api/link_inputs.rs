@@ -25,7 +25,7 @@ pub fn units(name: &str, data: &[u8], size: &mut usize) -> Result<Vec<Unit>> {
     };
     let mut unit = |name: String, data| {
         let data = bundle::expand(data).map_err(|error| refuse(&name, error))?;
-        *size += data.len();
+        *size += name.len() + data.len();
         limits::LINK_BYTES.check(*size)?;
         Ok(Unit { versions: versions(&data).map_err(|error| refuse(&name, error))?, name })
     };

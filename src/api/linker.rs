@@ -4,14 +4,13 @@ use super::link_inputs::{self, Unit};
 use super::record::{self, Call};
 use super::{Report, invalid_option, words};
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{Canceller, context};
+use crate::host::{self, Canceller, Deadline, context};
 use crate::model::{Link, Options, Output, Target, Task, limits};
 use crate::settings::Settings;
 use crate::toolchain::device;
 use bstr::BString;
 use std::io::Read;
 use std::path::Path;
-use std::time::Instant;
 
 /// Joins bitcode, bundles of bitcode and archives of those into one code object. It needs no GPU.
 ///
@@ -49,7 +48,7 @@ impl Linker {
         &mut self,
         options: impl IntoIterator<Item = impl AsRef<[u8]>>,
     ) -> Result<()> {
-        self.options.extend(words(options)?);
+        self.options.extend(words(options, &self.options)?);
         Ok(())
     }
 
@@ -97,12 +96,13 @@ impl Linker {
     }
 
     fn run(&mut self, targets: &[Target]) -> Result<Output> {
-        let start = Instant::now();
         self.report = None;
         if self.units.is_empty() {
             return Err(ErrorKind::Linking.because("there is nothing to link"));
         }
-        let (settings, context) = (Settings::from_environment()?, context::current()?);
+        let settings = Settings::from_environment()?;
+        let deadline = Deadline::new(settings.timeout, &Canceller::default());
+        let context = host::find_context(&deadline)?;
         let parsed = Options::parse_alone(&[&["-O3".into()], &self.options[..]].concat())
             .map_err(invalid_option)?;
         let link = |target: &Target| {
@@ -131,8 +131,7 @@ impl Linker {
             });
         }
         let tasks = links.iter().map(|link| (&link.target, Task::Link(link.clone()))).collect();
-        let (report, result) =
-            super::serve(&context, &settings, tasks, &Canceller::default(), start);
+        let (report, result) = super::serve(&context, &settings, tasks, &deadline);
         self.report = Some(report);
         result.map_err(|error| {
             let kind = if error.kind() == ErrorKind::Compilation {

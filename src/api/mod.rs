@@ -11,12 +11,12 @@ pub use program::Program;
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::code_object::{CodeObject, Metadata};
 use crate::formats::{FormatError, bundle};
-use crate::host::{self, Canceller, context};
+use crate::host::{self, Canceller, Deadline};
 use crate::model::names::demangle;
 use crate::model::{Context, Miss, Output, Product, Request, ServedBy, Target, Task, limits};
 use crate::settings::Settings;
 use bstr::{BString, ByteSlice};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// How a compile or a link went.
 #[derive(Clone, Copy, Debug)]
@@ -40,9 +40,9 @@ pub struct Report {
 /// ```
 pub fn supported_targets() -> Result<Vec<Target>> {
     let settings = Settings::from_environment()?;
-    let request = Request { context: context::current()?, task: Task::ListTargets };
-    let list =
-        host::serve_all(vec![request], &settings, &Canceller::default()).remove(0).into_result()?;
+    let deadline = Deadline::new(settings.timeout, &Canceller::default());
+    let request = Request { context: host::find_context(&deadline)?, task: Task::ListTargets };
+    let list = host::serve_all(vec![request], &settings, &deadline).remove(0).into_result()?;
     Ok(list.code.to_str_lossy().lines().filter_map(|id| id.parse().ok()).collect())
 }
 
@@ -71,17 +71,17 @@ fn serve(
     context: &Context,
     settings: &Settings,
     tasks: Vec<(&Target, Task)>,
-    canceller: &Canceller,
-    start: Instant,
+    deadline: &Deadline,
 ) -> (Report, Result<Output>) {
     let (targets, tasks): (Vec<_>, Vec<_>) = tasks.into_iter().unzip();
     let is_text = |task: &Task| matches!(task, Task::Compile(c) if c.product == Product::Assembly);
     let is_text = tasks.iter().any(is_text);
     let requests = tasks.into_iter().map(|task| Request { context: context.clone(), task });
-    let outcomes = host::serve_all(requests.collect(), settings, canceller);
+    let outcomes = host::serve_all(requests.collect(), settings, deadline);
     let slowest =
         outcomes.iter().max_by_key(|outcome| outcome.served_by).expect("there is a target");
-    let report = Report { served_by: slowest.served_by, miss: slowest.miss, time: start.elapsed() };
+    let report =
+        Report { served_by: slowest.served_by, miss: slowest.miss, time: deadline.elapsed() };
     let outputs =
         outcomes.into_iter().map(|outcome| outcome.into_result()).collect::<Result<Vec<_>>>();
     let join = |mut outputs: Vec<Output>| {
@@ -107,11 +107,16 @@ fn word(text: &[u8]) -> Result<BString> {
     Ok(text.into())
 }
 
-fn words(options: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<Vec<BString>> {
-    let checked = |(index, option): (usize, _)| {
-        limits::OPTIONS.check(index + 1).and_then(|()| word(AsRef::as_ref(&option)))
-    };
-    options.into_iter().enumerate().map(checked).collect()
+/// It copies none before it knows that all, with the `earlier` ones, are within the limits.
+fn words(
+    options: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    earlier: &[BString],
+) -> Result<Vec<BString>> {
+    let options: Vec<_> = options.into_iter().take(limits::OPTIONS.most + 1).collect();
+    limits::OPTIONS.check(earlier.len() + options.len())?;
+    let all = earlier.iter().map(|word| word.as_slice()).chain(options.iter().map(AsRef::as_ref));
+    limits::OPTION_BYTES.check(all.map(<[u8]>::len).sum())?;
+    options.iter().map(|option| word(option.as_ref())).collect()
 }
 
 fn invalid_option(error: impl std::fmt::Display) -> Error {

@@ -3,7 +3,7 @@
 use super::record::{self, Call};
 use super::{Report, invalid_option, word, words};
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{Canceller, context, journal};
+use crate::host::{self, Canceller, Deadline, context, journal};
 use crate::model::{
     Compile, NameExpression, Options, Output, Product, Source, Target, Task, limits, names,
 };
@@ -12,7 +12,6 @@ use crate::toolchain::device;
 use bstr::{BString, ByteSlice};
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
 /// Source text with its headers and name expressions, and the result of its last compile.
 ///
@@ -31,6 +30,7 @@ use std::time::Instant;
 pub struct Program {
     source: Arc<Source>,
     text_size: usize,
+    size_of_header_names: usize,
     expressions: HashSet<BString>,
     log: String,
     compiled: Option<Box<Compiled>>,
@@ -60,6 +60,7 @@ impl Program {
         limits::TEXT.check(text.len())?;
         Ok(Self {
             text_size: text.len(),
+            size_of_header_names: 0,
             source: Arc::new(Source { name, text: text.into(), ..Source::default() }),
             expressions: HashSet::new(),
             log: String::new(),
@@ -81,7 +82,9 @@ impl Program {
             None => {
                 limits::HEADERS.check(self.source.headers.len() + 1)?;
                 limits::TEXT.check(self.text_size + text.len())?;
+                limits::HEADER_NAMES.check(self.size_of_header_names + name.len())?;
                 self.text_size += text.len();
+                self.size_of_header_names += name.len();
                 Arc::make_mut(&mut self.source).headers.insert(name, text.into());
                 Ok(())
             }
@@ -112,7 +115,7 @@ impl Program {
         targets: &[Target],
         options: impl IntoIterator<Item = impl AsRef<[u8]>>,
     ) -> Result<()> {
-        let result = words(options).and_then(|options| self.run(targets, options, false));
+        let result = words(options, &[]).and_then(|options| self.run(targets, options, false));
         self.conclude(result)
     }
 
@@ -121,7 +124,7 @@ impl Program {
         &mut self,
         options: impl IntoIterator<Item = impl AsRef<[u8]>>,
     ) -> Result<()> {
-        let result = words(options).and_then(|options| self.run(&[], options, true));
+        let result = words(options, &[]).and_then(|options| self.run(&[], options, true));
         self.conclude(result)
     }
 
@@ -208,12 +211,11 @@ impl Program {
         given: Vec<BString>,
         to_assembly: bool,
     ) -> Result<(Compiled, String)> {
-        let start = Instant::now();
         self.report = None;
-        self.canceller.reset();
         let (settings, name) = (Settings::from_environment()?, &self.source.name);
+        let deadline = Deadline::new(settings.timeout, &self.canceller);
         let note = |error: &Error| journal::note_failure(&format!("{name:?}"), &settings, error);
-        let context = context::current().inspect_err(note)?;
+        let context = host::find_context(&deadline).inspect_err(note)?;
         let parsed =
             Options::parse(&given, &context::defaults(&context)).map_err(invalid_option)?;
         let no_device = |why| {
@@ -236,7 +238,7 @@ impl Program {
             Task::Compile(Compile { source, options, target: target.clone(), product })
         };
         let tasks = targets.iter().map(|target| (target, task(target))).collect();
-        let (report, result) = super::serve(&context, &settings, tasks, &self.canceller, start);
+        let (report, result) = super::serve(&context, &settings, tasks, &deadline);
         self.report = Some(report);
 
         let Output { code, lowered_names, log } = result?;

@@ -20,6 +20,8 @@ pub struct Lock {
 const SPAN: i64 = 1 << 20;
 /// A holder that shows no work for this long is taken to hang.
 const STALL: Duration = Duration::from_secs(10);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(4);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 impl Store {
     /// `None` if another process still holds it after `patience`. Where files cannot be locked,
@@ -42,19 +44,20 @@ impl Store {
         Some(lock)
     }
 
-    /// Waits for as long as the lock's holder lives and works, and `may_wait` agrees.
-    pub fn wait_for_holder(&self, key: &Digest, may_wait: impl Fn() -> bool) {
+    /// Waits for as long as the lock's holder lives and works, and `sleep` gives `true`. No call
+    /// both blocks on a lock and can be cancelled, so this looks at it, ever more seldom.
+    pub fn wait_for_holder(&self, key: &Digest, sleep: impl Fn(Duration) -> bool) {
         let Some(ledger) = self.open_ledger() else { return };
-        let (mut last_length, mut last_work) = (0, Instant::now());
+        let start = Instant::now();
+        let (mut last_length, mut last_work) = (0, start);
         while let Ok(held) = control(&ledger, libc::F_OFD_GETLK, libc::F_WRLCK, start_of(key), 1) {
             if held.l_len != last_length {
                 (last_length, last_work) = (held.l_len, Instant::now());
             }
-            if i32::from(held.l_type) == libc::F_UNLCK || last_work.elapsed() > STALL || !may_wait()
-            {
+            let is_over = i32::from(held.l_type) == libc::F_UNLCK || last_work.elapsed() > STALL;
+            if is_over || !sleep((start.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)) {
                 return;
             }
-            thread::sleep(Duration::from_millis(5));
         }
     }
 

@@ -8,11 +8,12 @@ pub use error::{Cause, RemoteError};
 use super::{Kind, Store};
 use crate::codec::{Digest, digest};
 use crate::settings::RemoteSettings;
-use client::{address, client};
+use client::{Connection, address};
 use error::unreachable;
 use parking_lot::Mutex;
-use redis::{Connection, RedisResult, Value};
+use redis::{RedisResult, Value};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
@@ -31,7 +32,7 @@ const LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
 /// Any number of threads may use one at once; each exchange has a connection to itself.
 #[derive(Default)]
 pub struct Remote {
-    idle: Mutex<Vec<(RemoteSettings, Connection)>>,
+    idle: Arc<Mutex<Vec<(RemoteSettings, Connection)>>>,
     last_failure: Mutex<Option<(RemoteSettings, Failure)>>,
 }
 
@@ -48,6 +49,7 @@ enum Command {
 
 /// From the thread that talks to the server.
 enum Progress {
+    Connected,
     /// A value of this many bytes is on its way.
     Transferring(usize),
     Done(Result<(Box<Connection>, Value), Cause>),
@@ -102,7 +104,11 @@ impl Remote {
         let note = digest(&("remote failure", address(server)));
         let own = self.last_failure.lock().clone().filter(|(failed, _)| failed == server);
         let mut failures = own.map(|own| own.1).into_iter().chain(store.get(Kind::Note, &note));
-        if let Some(failure) = failures.find(|f| f.time.elapsed().is_ok_and(|age| age < REST)) {
+        // A connection that took too long for one compile serves the next.
+        let is_connected = self.idle.lock().iter().any(|(connected, _)| connected == server);
+        if let Some(failure) = failures.find(|f| f.time.elapsed().is_ok_and(|age| age < REST))
+            && !is_connected
+        {
             return Err(Cause::Resting(failure.cause.into()).at(server));
         }
         let start = Instant::now();
@@ -112,6 +118,7 @@ impl Remote {
             let was_slow = matches!(cause, Cause::TimedOut | Cause::Unreachable(_))
                 && start.elapsed() > SILENCE / 2;
             if was_slow {
+                self.disconnect();
                 store.put(Kind::Note, &note, &failure);
             }
             // Others who use the folder may have the right password.
@@ -130,16 +137,25 @@ impl Remote {
     ) -> Result<Option<Vec<u8>>, Cause> {
         let kept = self.idle.lock().extract_if(.., |(connected, _)| connected == server).next();
         let (sender, progress) = mpsc::channel();
-        let settings = server.clone();
+        let (settings, idle) = (server.clone(), Arc::downgrade(&self.idle));
         let talk = move || {
             let report = |progress| drop(sender.send(progress));
+            let connect = || {
+                let connection = Connection::open(&settings, SILENCE)?;
+                if sender.send(Progress::Connected).is_ok() {
+                    return Ok(connection);
+                }
+                idle.upgrade().inspect(|idle| idle.lock().push((settings.clone(), connection)));
+                Err(Cause::TimedOut)
+            };
             let kept = kept.map(|(_, connection)| connection);
-            report(Progress::Done(talk(&settings, kept, &command, &report)));
+            report(Progress::Done(talk(&settings, kept, connect, &command, &report)));
         };
         thread::Builder::new().spawn(talk).map_err(|error| unreachable(&error))?;
         let mut timeout = SHORT_EXCHANGE;
         let (connection, answer) = loop {
             match progress.recv_timeout(timeout) {
+                Ok(Progress::Connected) => {}
                 Ok(Progress::Transferring(bytes)) => timeout = time_for(bytes),
                 Ok(Progress::Done(result)) => break result?,
                 Err(RecvTimeoutError::Timeout) => return Err(Cause::TimedOut),
@@ -164,6 +180,7 @@ impl Remote {
 fn talk(
     server: &RemoteSettings,
     kept: Option<Connection>,
+    connect: impl FnOnce() -> Result<Connection, Cause>,
     command: &Command,
     report: &dyn Fn(Progress),
 ) -> Result<(Box<Connection>, Value), Cause> {
@@ -173,7 +190,7 @@ fn talk(
     let result = match kept.map(send) {
         Some(Ok(answered)) => Ok(answered),
         Some(Err(error)) if error.is_timeout() => Err(error),
-        Some(Err(_)) | None => client(server)?.get_connection_with_timeout(SILENCE).and_then(send),
+        Some(Err(_)) | None => send(connect()?),
     };
     result.map_err(|error| Cause::of(&error, server))
 }
@@ -195,15 +212,13 @@ impl Command {
                 time_for(value.len())
             }
         };
-        connection.set_read_timeout(Some(silence))?;
-        connection.set_write_timeout(Some(silence))?;
-        connection.send_packed_command(&commands.get_packed_pipeline())?;
+        connection.send(&commands.get_packed_pipeline(), silence)?;
         if let Self::Get { .. } = self
-            && let Value::Int(length) = connection.recv_response()?
+            && let Value::Int(length) = connection.receive()?
         {
             report(Progress::Transferring(length.try_into().unwrap_or(0)));
         }
-        connection.recv_response()
+        connection.receive()
     }
 }
 

@@ -38,7 +38,7 @@ impl Libraries {
         }
         let identity = hasher.finalize();
         if is_settled {
-            store.put(Kind::Note, &key(rocm), &(self, identity));
+            store.put(Kind::Note, &key(rocm)?, &(self, identity));
         }
         Ok(identity)
     }
@@ -56,11 +56,14 @@ pub fn remembered(store: &Store, rocm: &Installation) -> Option<Digest> {
 }
 
 fn note(store: &Store, rocm: &Installation) -> Option<(Libraries, Digest)> {
-    store.get(Kind::Note, &key(rocm))
+    store.get(Kind::Note, &key(rocm).ok()?)
 }
 
-fn key(rocm: &Installation) -> Digest {
-    digest(&("toolchain", &rocm.comgr, &rocm.header_library, &rocm.library_path))
+/// Machines that share a folder may each have their own copy of ROCm at one path. The stamp gives
+/// each copy its own note.
+fn key(rocm: &Installation) -> io::Result<Digest> {
+    let copy = stamp(&open(&rocm.comgr)?)?;
+    Ok(digest(&("toolchain", &rocm.comgr, copy, &rocm.header_library, &rocm.library_path)))
 }
 
 fn open(path: &BString) -> io::Result<File> {

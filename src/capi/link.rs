@@ -111,11 +111,7 @@ pub unsafe extern "C" fn hiprtcLinkCreate(
                 _ => {}
             }
         }
-        for option in
-            array(extra, extra_count.into(), "the list of extra options", &limits::OPTIONS)?
-        {
-            state.linker.add_options([text(*option, "an extra option", &limits::WORD)?])?;
-        }
+        state.linker.add_options(super::options(extra, extra_count.into())?)?;
         *handle = registry::add(Object::Link(Arc::new(state.into())));
         Ok(())
     })

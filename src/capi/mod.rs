@@ -16,7 +16,7 @@ mod switching;
 
 use crate::error::{Error, ErrorKind};
 use crate::host::{connection, executable, journal};
-use crate::model::limits::Limit;
+use crate::model::limits::{self, Limit};
 use crate::settings::Settings;
 use status::Status;
 use std::ffi::{c_char, c_int};
@@ -31,6 +31,7 @@ static ON_LOAD: extern "C" fn() = {
         }
         crate::toolchain::redirect::on_library_load();
         registry::survive_forks();
+        crate::toolchain::link_map::survive_forks();
     }
     on_load
 };
@@ -106,6 +107,20 @@ unsafe fn array<'a, T>(
         // SAFETY: the caller's array has this many elements.
         _ => Ok(unsafe { std::slice::from_raw_parts(pointer, count) }),
     }
+}
+
+/// Reads no further than the limit on all of them.
+unsafe fn options<'a>(list: *const *const c_char, count: i64) -> Result<Vec<&'a [u8]>, Error> {
+    // SAFETY: the caller's list has this many pointers.
+    let list = unsafe { array(list, count, "the list of options", &limits::OPTIONS) }?;
+    let mut size = 0;
+    let read = |option: &*const c_char| {
+        // SAFETY: each is NULL or points to a C string.
+        let option = unsafe { text(*option, "an option", &limits::WORD) }?;
+        size += option.len();
+        limits::OPTION_BYTES.check(size).map(|()| option)
+    };
+    list.iter().map(read).collect()
 }
 
 #[unsafe(no_mangle)]

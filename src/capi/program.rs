@@ -126,14 +126,7 @@ pub unsafe extern "C" fn hiprtcCompileProgram(
     options: *const *const c_char,
 ) -> Status {
     // SAFETY: see the module's contract.
-    let read_options = || unsafe {
-        let options = array(options, count.into(), "the list of options", &limits::OPTIONS)?;
-        options
-            .iter()
-            .map(|option| text(*option, "an option", &limits::WORD))
-            .collect::<Result<Vec<_>, _>>()
-    };
-    with_program(handle, |program| match read_options() {
+    with_program(handle, |program| match unsafe { super::options(options, count.into()) } {
         Ok(options) => Ok(program.compile(options)?),
         Err(error) => Ok(program.refuse(error)?),
     })

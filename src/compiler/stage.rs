@@ -6,7 +6,7 @@ use crate::model::{Source, cxx};
 use bstr::{BString, ByteSlice};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::{fs, io};
+use std::{fs, io, iter};
 
 /// Folders that are on no disk. Their names are such that no user's text holds them by chance.
 pub const MEMORY_ROOT: &str = "/hiprtc-f3a9c1d7";
@@ -26,8 +26,21 @@ pub struct Stage {
     source: Arc<Source>,
     /// How far the include folder lies below `include`, to leave room for names with `..`.
     depth: usize,
-    /// By their paths from the root.
-    nodes: BTreeMap<BString, Node>,
+    /// The root is the first.
+    entries: Vec<Entry>,
+    /// The index of each entry, by its folder's index and its name. Whole paths would take memory by
+    /// the square of a name's length.
+    indices: BTreeMap<(usize, BString), usize>,
+    builtin_header: usize,
+}
+
+const ROOT: usize = 0;
+
+#[derive(Clone)]
+struct Entry {
+    folder: usize,
+    name: BString,
+    node: Node,
 }
 
 #[derive(Clone, PartialEq)]
@@ -69,63 +82,102 @@ impl Stage {
     /// For the host's process, where the compiler's calls cannot be intercepted.
     pub fn on_disk(root: &[u8], source: &Arc<Source>, builtin_header: &[u8]) -> Result<Self> {
         let stage = Self::new(root, source, DEPTH_ON_DISK)?;
-        let write = |path: &BString| match stage.at(path) {
-            Staged::File(text) => fs::write(as_path(&stage.path(path)), text),
-            Staged::BuiltinHeader => fs::write(as_path(&stage.path(path)), builtin_header),
-            _ => fs::create_dir_all(as_path(&stage.path(path))),
+        let write = |index: usize| {
+            let path = stage.path(stage.path_of(index));
+            match stage.staged(&stage.entries[index].node) {
+                Staged::File(text) => fs::write(as_path(&path), text),
+                Staged::BuiltinHeader => fs::write(as_path(&path), builtin_header),
+                _ => fs::create_dir_all(as_path(&path)),
+            }
         };
-        stage.nodes.keys().try_for_each(write).map_err(cannot_write)?;
+        (0..stage.entries.len()).try_for_each(write).map_err(cannot_write)?;
         Ok(stage)
     }
 
     fn new(root: &[u8], source: &Arc<Source>, spare_depth: usize) -> Result<Self> {
         let source = &with_itself_as_header(source);
         let depth = spare_depth + source.headers.keys().map(|name| climb(name)).max().unwrap_or(0);
-        let nodes = ["", "program"].map(|folder| (folder.into(), Node::Folder)).into();
-        let mut stage = Self { root: root.into(), source: source.clone(), depth, nodes };
-        let include = format!("include/{}", "(up)/".repeat(depth));
-        stage.add(format!("{include}.").as_bytes(), Node::Folder).expect("the stage is empty");
+        let mut stage = Self {
+            root: root.into(),
+            source: source.clone(),
+            depth,
+            entries: vec![Entry { folder: ROOT, name: BString::default(), node: Node::Folder }],
+            indices: BTreeMap::new(),
+            builtin_header: ROOT,
+        };
+        let program = stage.find_or_add(ROOT, b"program", &Node::Folder);
         if let Some(name) = file_name(&source.name) {
-            stage.nodes.insert([b"program/", name].concat().into(), Node::Program);
+            stage.find_or_add(program, name, &Node::Program);
         }
+        let include = iter::once("include").chain(iter::repeat_n("(up)", depth));
+        let include = include
+            .fold(ROOT, |above, name| stage.find_or_add(above, name.as_bytes(), &Node::Folder));
         for name in source.headers.keys() {
-            let path = match name.as_slice() {
+            let header = Node::Header(name.clone());
+            let added = match name.as_slice() {
                 [b'/', ..] if name.contains(&b';') => Err("an absolute name cannot hold ';'"),
-                [b'/', ..] => Ok(absolute_file(name).into_bytes()),
-                _ => Ok([include.as_bytes(), name].concat()),
+                [b'/', ..] => stage.add(ROOT, absolute_file(name).as_bytes(), header),
+                _ => stage.add(include, name, header),
             };
-            path.and_then(|path| stage.add(&path, Node::Header(name.clone()))).map_err(|why| {
+            added.map_err(|why| {
                 ErrorKind::InvalidInput
                     .because(format!("no file can be the header '{name}': {why}"))
             })?;
         }
-        stage.nodes.entry((include + BUILTIN_HEADER).into()).or_insert(Node::BuiltinHeader);
+        stage.builtin_header =
+            stage.find_or_add(include, BUILTIN_HEADER.as_bytes(), &Node::BuiltinHeader);
         Ok(stage)
     }
 
-    fn add(&mut self, path: &[u8], node: Node) -> Result<(), &'static str> {
-        let is_folder = |folder: &[u8]| {
-            self.nodes.get(folder.as_bstr()).is_some_and(|node| *node == Node::Folder)
-                || *self.nodes.entry(folder.into()).or_insert(Node::Folder) == Node::Folder
-        };
-        let path = resolve(path, is_folder).ok_or("another header has the name of its folder")?;
-        let before = self.nodes.entry(path).or_insert(node.clone()).clone();
-        match self.staged(&before) == self.staged(&node) {
+    /// It makes the folders on the way.
+    fn add(&mut self, start: usize, path: &[u8], node: Node) -> Result<(), &'static str> {
+        let (folders, name) = path.rsplit_once_str("/").unwrap_or((b"", path));
+        let mut folder = start;
+        for name in folders.split_str("/") {
+            folder = self.find_or_add(folder, name, &Node::Folder);
+            if self.entries[folder].node != Node::Folder {
+                return Err("another header has the name of its folder");
+            }
+        }
+        let found = self.find_or_add(folder, name, &node);
+        match self.staged(&self.entries[found].node) == self.staged(&node) {
             true => Ok(()),
             false => Err("another header is that file, or lies in it"),
         }
     }
 
+    fn find_or_add(&mut self, folder: usize, name: &[u8], node: &Node) -> usize {
+        self.step(folder, name).unwrap_or_else(|| {
+            let index = self.entries.len();
+            self.entries.push(Entry { folder, name: name.into(), node: node.clone() });
+            self.indices.insert((folder, name.into()), index);
+            index
+        })
+    }
+
+    /// Follows one name of a path as the kernel does, but nothing lies above the root.
+    fn step(&self, from: usize, name: &[u8]) -> Option<usize> {
+        match name {
+            _ if self.entries[from].node != Node::Folder => None,
+            b"" | b"." => Some(from),
+            b".." => (from != ROOT).then_some(self.entries[from].folder),
+            _ => self.indices.get(&(from, name.into())).copied(),
+        }
+    }
+
     /// The path without `.` and `..`, and what lies there. Both paths start at the root.
     pub fn find(&self, path: &[u8]) -> (BString, Staged<'_>) {
-        match resolve(path, |folder| self.at(folder) == Staged::Folder) {
-            Some(path) => (path.clone(), self.at(&path)),
+        match path.split_str("/").try_fold(ROOT, |from, name| self.step(from, name)) {
+            Some(index) => (self.path_of(index), self.staged(&self.entries[index].node)),
             None => (path.into(), Staged::Nothing),
         }
     }
 
-    fn at(&self, path: &[u8]) -> Staged<'_> {
-        self.nodes.get(path.as_bstr()).map_or(Staged::Nothing, |node| self.staged(node))
+    fn path_of(&self, index: usize) -> BString {
+        let upwards = iter::successors(Some(index), |index| Some(self.entries[*index].folder));
+        let names =
+            upwards.take_while(|index| *index != ROOT).map(|index| &self.entries[index].name);
+        bstr::join("/", names.collect::<Vec<_>>().into_iter().rev()).into()
     }
 
     fn staged(&self, node: &Node) -> Staged<'_> {
@@ -154,7 +206,7 @@ impl Stage {
     }
 
     pub fn has_builtin_header(&self) -> bool {
-        self.at(&self.builtin_header()[self.root.len() + 1..]) == Staged::BuiltinHeader
+        self.entries[self.builtin_header].node == Node::BuiltinHeader
     }
 
     /// Each header that has an absolute name, with the file that holds it.
@@ -197,23 +249,6 @@ pub fn file_name(name: &[u8]) -> Option<&[u8]> {
         .then_some(last)
 }
 
-/// Follows `.` and `..` as the kernel does. A path that passes through anything but a folder, or
-/// climbs above its start, leads nowhere.
-pub fn resolve(path: &[u8], mut is_folder: impl FnMut(&[u8]) -> bool) -> Option<BString> {
-    let mut resolved = BString::default();
-    for name in path.split_str("/") {
-        match name {
-            _ if !is_folder(&resolved) => return None,
-            b"" | b"." => {}
-            b".." if resolved.is_empty() => return None,
-            b".." => resolved = resolved[..resolved.rfind_byte(b'/').unwrap_or(0)].into(),
-            _ if resolved.is_empty() => resolved = name.into(),
-            _ => resolved.extend([b"/", name].concat()),
-        }
-    }
-    Some(resolved)
-}
-
 fn absolute_file(name: &[u8]) -> String {
     format!("absolute/{}", blake3::hash(name).to_hex())
 }
@@ -233,5 +268,6 @@ fn climb(name: &[u8]) -> usize {
 }
 
 pub fn cannot_write(error: io::Error) -> crate::Error {
+    let error = crate::machine::limits::explain(&error);
     ErrorKind::Unavailable.because(format!("cannot write the compiler's temporary files: {error}"))
 }

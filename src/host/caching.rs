@@ -35,7 +35,10 @@ impl<'a> Lookup<'a> {
         // a failing one, would otherwise run in each process in turn.
         match self.store.lock(&self.key, Duration::ZERO) {
             Some(lock) => self.caller.hold(lock),
-            None => self.store.wait_for_holder(&self.key, || self.caller.patience().is_some()),
+            None => {
+                let sleep = |pause| self.caller.deadline.sleep(pause).is_ok();
+                self.store.wait_for_holder(&self.key, sleep)
+            }
         }
         let miss = match self.in_folders() {
             Ok(outcome) => return outcome,

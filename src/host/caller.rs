@@ -1,51 +1,33 @@
-//! One request's caller: how long it waits, and whom it keeps waiting.
+//! One request's caller: its settings, how long it waits, and whom it keeps waiting.
 
-use super::GLANCE;
+use super::deadline::Deadline;
+use super::gate::{Gate, Pass};
 use crate::cache::Lock;
-use crate::error::{Error, ErrorKind, Result};
-use crate::machine;
+use crate::error::Result;
+use crate::machine::{self, limits};
 use crate::model::Context;
 use crate::protocol::{Attributes, Job, Work};
 use crate::settings::Settings;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::cell::LazyCell;
+use std::sync::OnceLock;
+use std::time::Duration;
 
-/// Ends a running compile from another thread. It has no effect on later ones.
-#[derive(Clone, Debug, Default)]
-pub struct Canceller(Arc<AtomicBool>);
-
-impl Canceller {
-    /// Makes the running compile fail with [`ErrorKind::Cancelled`].
-    pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-
-    pub(crate) fn reset(&self) {
-        self.0.store(false, Ordering::Relaxed);
-    }
-
-    pub(super) fn check(&self) -> Result<()> {
-        match self.0.load(Ordering::Relaxed) {
-            true => Err(ErrorKind::Cancelled.because("the compile was cancelled")),
-            false => Ok(()),
-        }
-    }
-}
+/// For the short waits that a cancellation cannot interrupt, how often they look for one.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// A job takes a few descriptors, and we leave most of the limit to the host.
+const OPEN_FILES_PER_JOB: u64 = 16;
 
 pub struct Caller<'a> {
     pub context: &'a Context,
     pub settings: &'a Settings,
-    pub canceller: &'a Canceller,
-    /// The timeout counts from when the request's first job has a seat.
-    started: OnceLock<Instant>,
+    pub deadline: &'a Deadline,
     /// Other processes that have the same request wait while this is held.
     lock: OnceLock<Lock>,
 }
 
 impl<'a> Caller<'a> {
-    pub fn new(context: &'a Context, settings: &'a Settings, canceller: &'a Canceller) -> Self {
-        Self { context, settings, canceller, started: OnceLock::new(), lock: OnceLock::new() }
+    pub fn new(context: &'a Context, settings: &'a Settings, deadline: &'a Deadline) -> Self {
+        Self { context, settings, deadline, lock: OnceLock::new() }
     }
 
     pub fn job(&self, work: Work) -> Job {
@@ -61,23 +43,19 @@ impl<'a> Caller<'a> {
         }
     }
 
-    pub fn start_the_clock(&self) {
-        self.started.get_or_init(Instant::now);
+    /// Waits until the process may run one more compile.
+    pub fn take_turn(&self) -> Result<Pass> {
+        static COMPILES: Gate = Gate::new();
+        let capacity = LazyCell::new(|| {
+            let wanted = self.settings.workers.map_or_else(machine::workers, usize::from);
+            wanted.min((limits::open_files() / OPEN_FILES_PER_JOB) as usize)
+        });
+        COMPILES.enter(self.deadline, || *capacity, || self.show_progress())
     }
 
+    /// For the start of a supervisor, and the handshake with it.
     pub fn patience(&self) -> Option<Duration> {
-        let is_late = self
-            .started
-            .get()
-            .zip(self.settings.timeout)
-            .is_some_and(|(start, timeout)| start.elapsed() >= timeout);
-        (self.canceller.check().is_ok() && !is_late).then_some(GLANCE)
-    }
-
-    pub fn why_it_gave_up(&self) -> Error {
-        let seconds = self.settings.timeout.unwrap_or_default().as_secs_f64();
-        let late = format!("the compile timed out after {seconds} seconds (HIPRTC_TIMEOUT)");
-        self.canceller.check().err().unwrap_or(ErrorKind::Compilation.because(late))
+        self.deadline.check().ok().map(|left| left.min(POLL_INTERVAL))
     }
 
     pub fn hold(&self, lock: Lock) {

@@ -1,9 +1,11 @@
 //! A job's channel: to the supervisor that the user's processes share, or else to a private one.
 
+use super::gate::Gate;
 use super::launch::{self, HAS_HAD_A_WORKER, NoWorker, Supervisor};
-use super::per_process::PerProcess;
 use super::{Caller, executable};
 use crate::codec::{Digest, digest};
+use crate::machine;
+use crate::per_process::PerProcess;
 use crate::protocol::handshake::{self, Distrust};
 use crate::protocol::{Channel, Start, View};
 use rustix::process::{DumpableBehavior, dumpable_behavior, getpid};
@@ -18,12 +20,13 @@ const MOST_STARTS: u32 = 6;
 /// Before each start but the first. It grows with their square.
 const PAUSE: Duration = Duration::from_millis(5);
 
-/// Its lock also lets only one thread at a time start a supervisor of either kind.
 static PRIVATE: PerProcess<Option<Arc<Supervisor>>> = PerProcess::new();
+/// One thread at a time seeks a supervisor, so that no two start one.
+static SEEKING: Gate = Gate::new();
 
 /// Dropping it ends the job.
 pub struct Connection {
-    pub channel: Channel,
+    pub channel: Arc<Channel>,
     peer: Peer,
     /// Nothing has shown that the supervisor was not about to leave for being idle.
     pub may_have_found_it_leaving: bool,
@@ -60,30 +63,49 @@ impl Connection {
         launch::reap_orphans();
         // Users who keep their caches apart expect no sharing.
         let scope = digest(&(executable::preferred_file(), &caller.settings.cache.folder));
-        let address = Address { view: View::of_this_thread(), scope };
-        let mut private = PRIVATE.get().lock();
+        let _alone = SEEKING.enter_alone(caller.deadline).map_err(NoWorker::Failed)?;
+        let view = View::of_this_thread().map_err(|error| NoWorker::cannot_start(&error))?;
+        let mut private = PRIVATE.lock();
         // One that this thread no longer matches may have rights that the host has given up.
-        private.take_if(|known| !known.can_serve(&address.view));
-        if let Some(known) = private.clone() {
-            drop(private);
+        private.take_if(|known| !known.can_serve(&view));
+        let known = private.clone();
+        drop(private);
+        if let Some(known) = known {
             return Self::to_private(known, true, caller);
         }
+        let address = Address { view, scope };
         let mut obstacle = (caller.settings.shares_workers && !may_share).then_some(Obstacle::Lost);
         for starts in 0.. {
             let mut start = Start { view: address.view.clone(), scope: None };
             if caller.settings.shares_workers && may_share {
-                match address.connect().map_err(|why| address.explain(why)) {
+                match address.connect(caller).map_err(|why| address.explain(why)) {
                     Ok(channel) => return Ok(Self::to_shared(channel, address)),
                     Err(Obstacle::Vacant) if starts < MOST_STARTS => start.scope = Some(scope),
+                    // A private supervisor would be ours for good.
+                    Err(
+                        Obstacle::Unreachable(error) | Obstacle::Distrust(Distrust::Hidden(error)),
+                    ) if machine::is_passing(&error)
+                        && error.kind() != io::ErrorKind::WouldBlock =>
+                    {
+                        return Err(NoWorker::cannot_start(&error));
+                    }
                     Err(why) => obstacle = Some(why),
                 }
             }
-            if start.scope.is_some() {
-                std::thread::sleep(PAUSE * starts * starts);
-            }
-            if let Some(mut new) = Supervisor::start(caller.context, &start)? {
-                new.obstacle = new.obstacle.take().or(obstacle.map(|why| why.to_string()));
-                return Self::to_private(private.insert(new.into()).clone(), false, caller);
+            let pause =
+                if start.scope.is_some() { PAUSE * starts * starts } else { Duration::ZERO };
+            caller.deadline.sleep(pause).map_err(NoWorker::Failed)?;
+            match Supervisor::start(caller, &start) {
+                Ok(Some(mut new)) => {
+                    new.obstacle = new.obstacle.take().or(obstacle.map(|why| why.to_string()));
+                    let new = Arc::new(new);
+                    *PRIVATE.lock() = Some(new.clone());
+                    return Self::to_private(new, false, caller);
+                }
+                Ok(None) => {}
+                // Ranks that start together can exhaust a limit, though one of them succeeds.
+                Err(NoWorker::Failed(_)) if start.scope.is_some() => {}
+                Err(error) => return Err(error),
             }
         }
         unreachable!("a supervisor that gets no scope is private")
@@ -91,7 +113,8 @@ impl Connection {
 
     fn to_shared(channel: Channel, address: Address) -> Self {
         HAS_HAD_A_WORKER.store(true, Relaxed);
-        Self { channel, peer: Peer::Shared(address), may_have_found_it_leaving: false }
+        let (channel, peer) = (channel.into(), Peer::Shared(address));
+        Self { channel, peer, may_have_found_it_leaving: false }
     }
 
     /// A failure to send shows in the answer.
@@ -100,9 +123,10 @@ impl Connection {
         is_old: bool,
         caller: &Caller,
     ) -> Result<Self, NoWorker> {
-        let (channel, theirs) = Channel::pair().map_err(NoWorker::cannot_start)?;
+        let (channel, theirs) = Channel::pair().map_err(|error| NoWorker::cannot_start(&error))?;
         let _ = supervisor.control().send_with(&(), &[theirs.as_fd()], &|| caller.patience());
-        Ok(Self { channel, peer: Peer::Private(supervisor), may_have_found_it_leaving: is_old })
+        let (channel, peer) = (channel.into(), Peer::Private(supervisor));
+        Ok(Self { channel, peer, may_have_found_it_leaving: is_old })
     }
 
     /// Why the supervisor is a private one, unless the user wants that.
@@ -114,10 +138,10 @@ impl Connection {
     }
 
     /// A private supervisor is not asked, as there is no other to turn to.
-    pub fn is_answering(&self) -> bool {
+    pub fn is_answering(&self, caller: &Caller) -> bool {
         match &self.peer {
             Peer::Shared(address) => {
-                !matches!(address.connect(), Err(Obstacle::Distrust(Distrust::Silent)))
+                !matches!(address.connect(caller), Err(Obstacle::Distrust(Distrust::Silent)))
             }
             Peer::Private(_) => true,
         }
@@ -125,7 +149,7 @@ impl Connection {
 
     pub fn forget_supervisor(&self) {
         if let Peer::Private(supervisor) = &self.peer {
-            PRIVATE.get().lock().take_if(|current| Arc::ptr_eq(current, supervisor));
+            PRIVATE.lock().take_if(|current| Arc::ptr_eq(current, supervisor));
         }
     }
 }
@@ -137,12 +161,12 @@ impl Drop for Connection {
 }
 
 impl Address {
-    fn connect(&self) -> Result<Channel, Obstacle> {
+    fn connect(&self, caller: &Caller) -> Result<Channel, Obstacle> {
         let channel = match Channel::connect(&self.view.address(&self.scope)) {
             Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => Err(Obstacle::Vacant),
             connected => connected.map_err(Obstacle::Unreachable),
         }?;
-        match handshake::greet(&channel, &self.view) {
+        match handshake::greet(&channel, &self.view, &|| caller.patience()) {
             Ok(()) => Ok(channel),
             Err(Distrust::HungUp) => Err(Obstacle::Vacant),
             Err(why) => Err(Obstacle::Distrust(why)),
@@ -154,13 +178,13 @@ impl Address {
         if !matches!(dumpable_behavior(), Ok(DumpableBehavior::Dumpable)) {
             return Obstacle::NotDumpable;
         }
-        let process = View::of_process(getpid().as_raw_pid());
+        let Ok(process) = View::of_process(getpid().as_raw_pid()) else { return obstacle };
         self.view.difference(&process).map_or(obstacle, |part| Obstacle::OddThread(part.into()))
     }
 }
 
 pub fn dismiss_the_private_supervisor() {
-    if let Some(supervisor) = PRIVATE.existing() {
-        supervisor.lock().take();
+    if let Some(mut supervisor) = PRIVATE.existing() {
+        supervisor.take();
     }
 }

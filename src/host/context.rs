@@ -1,7 +1,7 @@
 //! What a request takes from the caller's process.
 
 use crate::codec::os_bytes;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::model::Context;
 use crate::model::options::{Defaults, split_words};
 use crate::settings::variable;
@@ -34,13 +34,23 @@ pub fn current() -> Result<Context> {
             .filter(|(name, _)| is_read(name))
             .map(|(n, v)| (n, os_bytes(v)))
             .collect(),
-        working_folder: env::current_dir().ok().map(os_bytes),
+        working_folder: working_folder()?,
     };
     if context.is_set("AMD_COMGR_SAVE_TEMPS") {
         let folder = variable("TMPDIR").and_then(|folder| std::path::absolute(folder).ok());
         context.environment.insert("TMPDIR".into(), folder.map_or("/tmp".into(), os_bytes));
     }
     Ok(context)
+}
+
+/// `None` if it has no name, as after it was removed.
+fn working_folder() -> Result<Option<BString>> {
+    match env::current_dir() {
+        Err(error) if crate::machine::is_passing(&error) => {
+            Err(ErrorKind::Unavailable.because(format!("cannot find the working folder: {error}")))
+        }
+        found => Ok(found.ok().map(os_bytes)),
+    }
 }
 
 pub fn defaults(context: &Context) -> Defaults {
@@ -51,7 +61,7 @@ pub fn defaults(context: &Context) -> Defaults {
         workgroup_processor_mode: env::var_os(WORKGROUP_MODE)
             .is_none_or(|value| is_on(&os_bytes(value))),
         appended: split.into_iter().chain(words_of(COMPILE_OPTIONS)).collect(),
-        cores: || std::thread::available_parallelism().map_or(1, usize::from),
+        cores: crate::machine::core_count,
     }
 }
 

@@ -1,12 +1,13 @@
 //! Identical requests that arrive together are compiled once.
 
-use super::Canceller;
-use super::per_process::PerProcess;
+use super::deadline::{Deadline, wake_all};
 use crate::cache::inputs::check_same_contents;
 use crate::codec::Digest;
 use crate::model::{Outcome, ServedBy};
+use crate::per_process::PerProcess;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 type Key = [u8; blake3::OUT_LEN];
 
@@ -17,27 +18,24 @@ struct Leader(Key);
 
 impl Drop for Leader {
     fn drop(&mut self) {
-        FLIGHTS.get().lock().remove(&self.0);
-        FLIGHTS.get().changed.notify_all();
+        FLIGHTS.lock().remove(&self.0);
+        wake_all();
     }
 }
 
-pub fn share(key: Digest, canceller: &Canceller, compile: impl FnOnce() -> Outcome) -> Outcome {
-    let (shared, key) = (FLIGHTS.get(), key.into());
-    let mut flights = shared.lock();
+pub fn share(key: Digest, deadline: &Deadline, compile: impl FnOnce() -> Outcome) -> Outcome {
+    let (key, mut flights) = (key.into(), FLIGHTS.lock());
     let Some(flight) = flights.get(&key).cloned() else {
         let flight = flights.entry(key).or_default().clone();
         drop(flights);
         let _leader = Leader(key);
         return flight.get_or_init(compile).clone();
     };
-    while flights.get(&key).is_some_and(|current| Arc::ptr_eq(current, &flight)) {
-        if let Err(error) = canceller.check() {
-            return Outcome::new(ServedBy::Shared, Err(error));
-        }
-        flights = shared.pause(flights);
-    }
     drop(flights);
+    let is_under_way = || FLIGHTS.lock().get(&key).is_some_and(|own| Arc::ptr_eq(own, &flight));
+    if let Err(error) = deadline.wait_for(Duration::MAX, || (!is_under_way()).then_some(())) {
+        return Outcome::new(ServedBy::Shared, Err(error));
+    }
     // A header may have changed since the other compile read it. One that was cancelled, or that
     // cannot be repeated, has no inputs.
     let still_holds = |outcome: &&Outcome| {

@@ -1,10 +1,13 @@
 //! Starting a supervisor.
 
+use super::Caller;
 use super::executable::{self, Executable};
 use crate::codec::{BUILD_ID, as_path};
 use crate::error::{Error, ErrorKind};
-use crate::model::Context;
-use crate::protocol::{Broken, Channel, Greeting, PROCESS_NAME, Start, Started, View, within};
+use crate::machine::limits;
+use crate::protocol::{
+    Broken, Channel, Greeting, PROCESS_NAME, Start, Started, View, at_most, within,
+};
 use crate::settings::variable;
 use rustix::process::{Pid, WaitOptions, getpid, waitpid};
 use std::ffi::OsString;
@@ -32,11 +35,12 @@ pub enum NoWorker {
 }
 
 impl NoWorker {
-    pub(super) fn cannot_start(cause: impl std::fmt::Display) -> Self {
-        let advice = "is there a limit on processes, memory or open files?";
-        Self::Failed(
-            ErrorKind::Unavailable.because(format!("cannot start the worker: {cause}; {advice}")),
-        )
+    pub(super) fn cannot_start(error: &io::Error) -> Self {
+        Self::does_not_start(limits::explain(error))
+    }
+
+    fn does_not_start(cause: impl std::fmt::Display) -> Self {
+        Self::Failed(ErrorKind::Unavailable.because(format!("cannot start the worker: {cause}")))
     }
 }
 
@@ -56,13 +60,13 @@ pub struct Supervisor {
 
 impl Supervisor {
     /// It gives `None` if something listens at the shared address now.
-    pub fn start(context: &Context, start: &Start) -> Result<Option<Self>, NoWorker> {
+    pub fn start(caller: &Caller, start: &Start) -> Result<Option<Self>, NoWorker> {
         let mut absence = None;
         for executable in executable::candidates() {
             // Twice, as a worker can be killed from outside while it starts.
             let spawn = |executable: &Executable| {
-                Self::spawn(executable, context, start)
-                    .or_else(|_| Self::spawn(executable, context, start))
+                Self::spawn(executable, caller, start)
+                    .or_else(|_| Self::spawn(executable, caller, start))
             };
             match executable.map_err(NoWorker::Absent).and_then(|executable| spawn(&executable)) {
                 Err(NoWorker::Absent(why)) => drop(absence.get_or_insert(why)),
@@ -82,19 +86,27 @@ impl Supervisor {
 
     fn spawn(
         executable: &Executable,
-        context: &Context,
+        caller: &Caller,
         start: &Start,
     ) -> Result<Option<Self>, NoWorker> {
         let absent = |why: &dyn std::fmt::Display| {
             NoWorker::Absent(format!("{}: {why}", executable.path.display()))
         };
-        let (control, theirs) = Channel::pair().map_err(NoWorker::cannot_start)?;
-        let _ = control.send(start, &within(START_TIMEOUT));
+        let (control, theirs) = Channel::pair().map_err(|error| NoWorker::cannot_start(&error))?;
+        control
+            .send(start, &within(START_TIMEOUT))
+            .or(Err(NoWorker::does_not_start("its socket fails")))?;
         let launcher = Command::new(executable.path_to_run())
             .arg0(&executable.path)
             .args(["worker", BUILD_ID, &std::process::id().to_string()])
             .env_clear()
-            .envs(context.environment.iter().map(|(name, value)| (as_path(name), as_path(value))))
+            .envs(
+                caller
+                    .context
+                    .environment
+                    .iter()
+                    .map(|(name, value)| (as_path(name), as_path(value))),
+            )
             .stdin(theirs)
             .stdout(Stdio::null())
             .stderr(Stdio::null())
@@ -103,14 +115,15 @@ impl Supervisor {
             .spawn();
         let mut launcher = launcher.map_err(|error| match error.raw_os_error() {
             Some(libc::ENOENT | libc::EACCES | libc::ENOEXEC) => absent(&error),
-            _ => NoWorker::cannot_start(error),
+            _ => NoWorker::cannot_start(&error),
         })?;
-        let greeting = control.receive::<Greeting>(&within(START_TIMEOUT));
+        let greeting = control.receive::<Greeting>(&at_most(START_TIMEOUT, &|| caller.patience()));
         if matches!(greeting, Err(Broken::GaveUp)) {
             let _ = launcher.kill();
         }
         // The launcher ends at once, so the host has no child. It may have been reaped already.
         let signal = launcher.wait().ok().and_then(|status| status.signal());
+        caller.deadline.check().map_err(NoWorker::Failed)?;
         match (greeting, signal) {
             (Ok(Ok((build, Started::Shared))), _) if build == BUILD_ID => Ok(None),
             (Ok(Ok((build, Started::Private { process, obstacle }))), _) if build == BUILD_ID => {
@@ -124,12 +137,10 @@ impl Supervisor {
                     obstacle,
                 }))
             }
-            (Ok(Err(cause)), _) => Err(NoWorker::cannot_start(cause)),
-            (Err(Broken::GaveUp), _) => {
-                Err(NoWorker::cannot_start(io::Error::from(io::ErrorKind::TimedOut)))
-            }
+            (Ok(Err(cause)), _) => Err(NoWorker::does_not_start(cause)),
+            (Err(Broken::GaveUp), _) => Err(NoWorker::does_not_start("it does not answer")),
             (Err(Broken::Closed), Some(signal)) => {
-                Err(NoWorker::cannot_start(format!("it got signal {signal}")))
+                Err(NoWorker::does_not_start(format!("it got signal {signal}")))
             }
             (Ok(Ok(_)), _) | (Err(Broken::Closed), None) => {
                 Err(absent(&"it did not answer as a worker of this version"))

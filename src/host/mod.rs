@@ -4,71 +4,79 @@ mod caching;
 mod caller;
 pub mod connection;
 pub mod context;
+mod deadline;
 pub mod executable;
 mod flights;
+mod gate;
 mod help;
 mod in_process;
 pub mod journal;
 mod launch;
-mod per_process;
 mod pool;
 mod scratch;
-mod seats;
 mod split;
 pub mod tally;
 
-pub use caller::Canceller;
+pub use deadline::{Canceller, Deadline};
 
 use crate::cache::Store;
 use crate::compiler::log;
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
 use crate::model::{Assumption, Context, Miss, Outcome, Request, ServedBy};
 use crate::protocol::{Reply, Way, Work};
 use crate::settings::{Mode, Settings};
 use caching::Lookup;
 use caller::Caller;
+use gate::Gate;
 pub use launch::NoWorker;
-use seats::Seat;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-/// How often a waiting caller looks for a cancellation.
-const GLANCE: Duration = Duration::from_millis(20);
+/// The requests that have missed the cache. One that lacks something, such as a descriptor, may
+/// lack it only because of the others. So it tries once more, alone.
+static MISSES: Gate = Gate::new();
+
+/// What a request takes from this process. It too is sought once more after a failure.
+pub fn find_context(deadline: &Deadline) -> Result<Context> {
+    context::current().or_else(|_| {
+        let _alone = MISSES.enter_alone(deadline)?;
+        context::current()
+    })
+}
 
 /// Serves the requests in parallel, and gives their outcomes in order.
-pub fn serve_all(
-    requests: Vec<Request>,
-    settings: &Settings,
-    canceller: &Canceller,
-) -> Vec<Outcome> {
+pub fn serve_all(requests: Vec<Request>, settings: &Settings, deadline: &Deadline) -> Vec<Outcome> {
     let requests: Vec<_> = requests.into_iter().map(Arc::new).collect();
     // Scoped threads would leave a destructor in the caller's thread, to run after a `dlclose`.
     let spawn = |(index, request): (usize, &Arc<Request>)| {
-        let (request, settings, canceller) =
-            (index > 0).then(|| (request.clone(), settings.clone(), canceller.clone()))?;
-        std::thread::Builder::new().spawn(move || serve(&request, &settings, &canceller)).ok()
+        let (request, settings, deadline) =
+            (index > 0).then(|| (request.clone(), settings.clone(), deadline.clone()))?;
+        std::thread::Builder::new().spawn(move || serve(&request, &settings, &deadline)).ok()
     };
     let threads: Vec<_> = requests.iter().enumerate().map(spawn).collect();
     let outcome = |(request, thread): (_, Option<std::thread::JoinHandle<_>>)| {
         thread
             .and_then(|thread| thread.join().ok())
-            .unwrap_or_else(|| serve(request, settings, canceller))
+            .unwrap_or_else(|| serve(request, settings, deadline))
     };
     requests.iter().zip(threads).map(outcome).collect()
 }
 
-fn serve(given: &Arc<Request>, settings: &Settings, canceller: &Canceller) -> Outcome {
+fn serve(given: &Arc<Request>, settings: &Settings, deadline: &Deadline) -> Outcome {
     let start = Instant::now();
     let request = &given
         .without_temporary_folder(&context::temporary_folders())
         .map_or(given.clone(), Arc::new);
-    let caller = || Caller::new(&request.context, settings, canceller);
-    let plain = || Outcome { miss: Some(Miss::CacheOff), ..run(request, Way::Plain, &caller()) };
+    let plain = || {
+        let caller = Caller::new(&request.context, settings, deadline);
+        let outcome = in_turn(deadline, || run(request, Way::Plain, &caller));
+        Outcome { miss: Some(Miss::CacheOff), ..outcome }
+    };
     let mut outcome = match settings.mode {
         Mode::Plain => plain(),
-        Mode::Fast => fast(request, &caller()),
+        Mode::Fast => fast(request, settings, deadline),
         Mode::Verify => {
-            let fast = fast(request, &caller());
+            let fast = fast(request, settings, deadline);
             let plain = plain();
             journal::compare(request, settings, &fast, &plain);
             plain
@@ -84,21 +92,35 @@ fn serve(given: &Arc<Request>, settings: &Settings, canceller: &Canceller) -> Ou
     outcome
 }
 
-fn fast(request: &Arc<Request>, caller: &Caller) -> Outcome {
-    let (start, key, cache) = (Instant::now(), request.key(), &caller.settings.cache);
-    let store = Store::open(cache);
-    let compile = || run(request, Way::Fast, caller);
+fn fast(request: &Arc<Request>, settings: &Settings, deadline: &Deadline) -> Outcome {
+    let (start, key, cache) = (Instant::now(), request.key(), &settings.cache);
+    let (store, caller) =
+        (Store::open(cache), || Caller::new(&request.context, settings, deadline));
+    // Each try has its own caller, which lets go of the cache's lock before the next one waits.
+    let after_a_miss = |serve: &dyn Fn(&Caller) -> Outcome| {
+        in_turn(deadline, || flights::share(key, deadline, || serve(&caller())))
+    };
+    let compile = |caller: &Caller| run(request, Way::Fast, caller);
     let outcome = if cache.keeps_results && request.is_repeatable() {
-        let lookup = Lookup::new(&store, key, caller);
-        lookup.in_folders().unwrap_or_else(|_| {
-            flights::share(key, caller.canceller, || lookup.or_compile(compile))
+        Lookup::new(&store, key, &caller()).in_folders().unwrap_or_else(|_| {
+            after_a_miss(&|caller| Lookup::new(&store, key, caller).or_compile(|| compile(caller)))
         })
     } else {
         let miss = if cache.keeps_results { Miss::NotRepeatable } else { Miss::CacheOff };
-        flights::share(key, caller.canceller, || Outcome { miss: Some(miss), ..compile() })
+        after_a_miss(&|caller| Outcome { miss: Some(miss), ..compile(caller) })
     };
     journal::count(&store, request, &outcome, start.elapsed());
     outcome
+}
+
+/// Serves a request beside the other [`MISSES`], and then alone if it must.
+fn in_turn(deadline: &Deadline, serve: impl Fn() -> Outcome) -> Outcome {
+    let failed = |error| Outcome::new(ServedBy::Plain, Err(error));
+    let outcome = MISSES.enter(deadline, || usize::MAX, || {}).map_or_else(failed, |_pass| serve());
+    if outcome.failure != Some(ErrorKind::Unavailable) {
+        return outcome;
+    }
+    MISSES.enter_alone(deadline).map_or_else(failed, |_pass| serve())
 }
 
 /// Serves one request by one job of a worker, with no cache.
@@ -110,10 +132,8 @@ fn run(request: &Arc<Request>, way: Way, caller: &Caller) -> Outcome {
 }
 
 fn run_job(request: &Arc<Request>, way: Way, caller: &Caller) -> Outcome {
-    let reply = Seat::take(caller).map_err(NoWorker::Failed).and_then(|_seat| {
-        caller.start_the_clock();
-        pool::ask(Work::Serve(request.clone(), way), caller)
-    });
+    let turn = caller.take_turn().map_err(NoWorker::Failed);
+    let reply = turn.and_then(|_pass| pool::ask(Work::Serve(request.clone(), way), caller));
     let in_process = |why: String| {
         let mut outcome = in_process::run(request);
         outcome.remarks.push(format!("no worker can start: {why}"));
@@ -121,8 +141,7 @@ fn run_job(request: &Arc<Request>, way: Way, caller: &Caller) -> Outcome {
     };
     let error = match reply {
         Ok(Reply::Served(outcome)) => return *outcome,
-        Ok(Reply::Unfit(broken)) => return in_process(format!("the probe of {broken} fails")),
-        Err(NoWorker::Absent(why)) => return in_process(why),
+        Ok(Reply::Unfit(why)) | Err(NoWorker::Absent(why)) => return in_process(why),
         Ok(_) => unexpected_reply(),
         Err(NoWorker::Failed(error)) => error,
     };
@@ -134,16 +153,16 @@ pub fn reach_supervisor(
     context: &Context,
     settings: &Settings,
 ) -> Result<Option<String>, NoWorker> {
-    let canceller = Canceller::default();
+    let deadline = Deadline::new(settings.timeout, &Canceller::default());
     let connection =
-        connection::Connection::open(&Caller::new(context, settings, &canceller), true)?;
+        connection::Connection::open(&Caller::new(context, settings, &deadline), true)?;
     Ok(connection.obstacle().map(Into::into))
 }
 
 /// Runs every probe on the compiler, and gives the assumptions that do not hold for it.
 pub fn probe(context: &Context, settings: &Settings) -> Result<Vec<Assumption>, NoWorker> {
-    let canceller = Canceller::default();
-    match pool::ask(Work::Probe(context.clone()), &Caller::new(context, settings, &canceller))? {
+    let deadline = Deadline::new(settings.timeout, &Canceller::default());
+    match pool::ask(Work::Probe(context.clone()), &Caller::new(context, settings, &deadline))? {
         Reply::Probed(broken) => broken.map_err(NoWorker::Failed),
         _ => Err(NoWorker::Failed(unexpected_reply())),
     }

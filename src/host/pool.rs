@@ -4,7 +4,8 @@ use super::Caller;
 use super::connection::Connection;
 use super::launch::NoWorker;
 use crate::error::ErrorKind;
-use crate::protocol::{Broken, Job, Reply, Work};
+use crate::machine;
+use crate::protocol::{Job, Reply, Work};
 use rustix::fs::{Mode, OFlags};
 use std::cell::Cell;
 use std::os::fd::AsFd;
@@ -20,19 +21,16 @@ pub fn ask(work: Work, caller: &Caller) -> Result<Reply, NoWorker> {
     let mut has_been_killed = false;
     loop {
         let connection = Connection::open(caller, !has_been_killed)?;
-        hand_over(&job, &connection, caller);
+        hand_over(&job, &connection, caller)?;
         let mut has_worked = false;
-        let broken = loop {
-            match receive(&connection, caller) {
-                Ok(Reply::Working) => caller.show_progress(),
-                Ok(reply) => return Ok(with_obstacle(reply, &connection)),
-                Err(broken) => break broken,
+        while let Ok(reply) = connection.channel.receive(&while_it_answers(&connection, caller)) {
+            match reply {
+                Reply::Working => caller.show_progress(),
+                reply => return Ok(with_obstacle(reply, &connection)),
             }
             has_worked = true;
-        };
-        if broken == Broken::GaveUp && caller.patience().is_none() {
-            return Err(NoWorker::Failed(caller.why_it_gave_up()));
         }
+        caller.deadline.check().map_err(NoWorker::Failed)?;
         connection.forget_supervisor();
         let was_killed = has_worked || !connection.may_have_found_it_leaving;
         if was_killed && std::mem::replace(&mut has_been_killed, true) {
@@ -46,28 +44,34 @@ pub fn ask(work: Work, caller: &Caller) -> Result<Reply, NoWorker> {
 /// For work that has no answer.
 pub fn tell(work: Work, caller: &Caller) {
     if let Ok(connection) = Connection::open(caller, true) {
-        hand_over(&caller.job(work), &connection, caller);
+        let _ = hand_over(&caller.job(work), &connection, caller);
     }
 }
 
 /// A failure to send shows in the answer.
-fn hand_over(job: &Job, connection: &Connection, caller: &Caller) {
-    let folder = rustix::fs::open(".", OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+fn hand_over(job: &Job, connection: &Connection, caller: &Caller) -> Result<(), NoWorker> {
+    let folder = match rustix::fs::open(".", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+        // Without the folder, the compile would go on and find none of its files.
+        Err(error) if machine::is_passing(&error.into()) => {
+            return Err(NoWorker::cannot_start(&error.into()));
+        }
+        opened => opened.ok(),
+    };
     let folder: Vec<_> = folder.iter().map(AsFd::as_fd).collect();
-    let _ = connection.channel.send_with(job, &folder, &while_it_answers(connection, caller));
-}
-
-fn receive(connection: &Connection, caller: &Caller) -> Result<Reply, Broken> {
-    connection.channel.receive(&while_it_answers(connection, caller))
+    caller.deadline.hang_up_if_cancelled(&connection.channel);
+    if connection.channel.send_with(job, &folder, &while_it_answers(connection, caller)).is_err() {
+        connection.channel.hang_up();
+    }
+    Ok(())
 }
 
 fn while_it_answers(connection: &Connection, caller: &Caller) -> impl Fn() -> Option<Duration> {
     let last_sign = Cell::new(Instant::now());
     move || {
-        if last_sign.get().elapsed() > SILENCE {
-            connection.is_answering().then(|| last_sign.set(Instant::now()))?;
+        if last_sign.get().elapsed() >= SILENCE {
+            connection.is_answering(caller).then(|| last_sign.set(Instant::now()))?;
         }
-        caller.patience()
+        caller.deadline.check().ok().map(|left| left.min(SILENCE))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Messages over a stream socket. A message can bring descriptors along.
 
+use super::Patience;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::net::{
@@ -11,7 +12,7 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const LONGEST_MESSAGE: usize = 1 << 32;
 /// Memory is taken as a message comes, from this much on, and not for the length that it claims.
@@ -24,17 +25,6 @@ pub enum Broken {
     /// The other side is gone, or is not of this build.
     Closed,
     GaveUp,
-}
-
-/// Tells how long to wait before it is asked again, or `None` to give up.
-pub type Patience<'a> = &'a dyn Fn() -> Option<Duration>;
-
-pub const FOREVER: Patience = &|| Some(Duration::from_secs(3600));
-
-/// Patience that lasts for `span` from now.
-pub fn within(span: Duration) -> impl Fn() -> Option<Duration> {
-    let start = Instant::now();
-    move || span.checked_sub(start.elapsed())
 }
 
 /// Threads may send small messages at once, as each takes one system call.
@@ -181,6 +171,12 @@ impl Channel {
     /// Whether a message has come, or the other side has gone, within `wait`.
     pub fn has_news(&self, wait: Duration) -> bool {
         self.is_ready(PollFlags::IN, wait)
+    }
+
+    /// Whether the other side has gone, and has left nothing to read.
+    pub fn is_spent(&self) -> bool {
+        let peeked = rustix::net::recv(&self.0, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT);
+        matches!(peeked, Ok((0, _)))
     }
 
     /// Whether a small message can be sent without waiting.

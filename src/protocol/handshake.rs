@@ -4,7 +4,7 @@
 //! other's user and view. A sandbox such as Landlock shows in no view, but bars a process from the
 //! descriptors of those outside. So each end must also read a secret out of the other's.
 
-use super::{Broken, Channel, View, within};
+use super::{Broken, Channel, FOREVER, Patience, View, at_most, within};
 use rustix::fs::{MemfdFlags, Mode, OFlags, SealFlags};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::fs::File;
@@ -43,14 +43,15 @@ struct Answer {
     own_secret: RawFd,
 }
 
-/// The host's half.
-pub fn greet(supervisor: &Channel, view: &View) -> Result<(), Distrust> {
+/// The host's half. `patience` can end it before our own timeout does.
+pub fn greet(supervisor: &Channel, view: &View, patience: Patience) -> Result<(), Distrust> {
     let process = peer_of_same_user(supervisor)?;
     let secret = Secret::new()?;
     send(supervisor, &secret.file.as_raw_fd())?;
-    let answer = receive::<Result<Answer, String>>(supervisor)?.map_err(Distrust::Refuses)?;
+    let answer = receive::<Result<Answer, String>>(supervisor, patience)?;
+    let answer = answer.map_err(Distrust::Refuses)?;
     secret.check(answer.hosts_secret)?;
-    if let Some(part) = view.difference_in_rights(&View::of_process(process)) {
+    if let Some(part) = view.difference_in_rights(&View::of_process(process)?) {
         return Err(Distrust::OtherView(part.into()));
     }
     send(supervisor, &read_secret(process, answer.own_secret)?)
@@ -59,8 +60,8 @@ pub fn greet(supervisor: &Channel, view: &View) -> Result<(), Distrust> {
 /// The supervisor's half. `view` is the one that it was started with.
 pub fn admit(host: &Channel, process: i32, view: &View) -> Result<(), Distrust> {
     let secret = Secret::new()?;
-    let descriptor = receive(host)?;
-    let answer = match view.difference(&View::of_process(process)) {
+    let descriptor = receive(host, FOREVER)?;
+    let answer = match view.difference(&View::of_process(process)?) {
         Some(part) => Err(Distrust::OtherView(part.into())),
         None => read_secret(process, descriptor).map_err(Distrust::from),
     };
@@ -68,7 +69,7 @@ pub fn admit(host: &Channel, process: i32, view: &View) -> Result<(), Distrust> 
     let message = answer.as_ref().map(|&hosts_secret| Answer { hosts_secret, own_secret });
     send(host, &message.map_err(ToString::to_string))?;
     answer?;
-    secret.check(receive(host)?)
+    secret.check(receive(host, FOREVER)?)
 }
 
 /// The id of the process at the other end.
@@ -82,8 +83,8 @@ fn send(channel: &Channel, message: &impl Serialize) -> Result<(), Distrust> {
     Ok(channel.send(message, &within(TIMEOUT))?)
 }
 
-fn receive<T: DeserializeOwned>(channel: &Channel) -> Result<T, Distrust> {
-    Ok(channel.receive_at_most(LONGEST_MESSAGE, &within(TIMEOUT))?.0)
+fn receive<T: DeserializeOwned>(channel: &Channel, patience: Patience) -> Result<T, Distrust> {
+    Ok(channel.receive_at_most(LONGEST_MESSAGE, &at_most(TIMEOUT, patience))?.0)
 }
 
 impl From<Broken> for Distrust {

@@ -6,9 +6,11 @@
 
 mod channel;
 pub mod handshake;
+mod patience;
 mod view;
 
-pub use channel::{Broken, Channel, FOREVER, Patience, within};
+pub use channel::{Broken, Channel};
+pub use patience::{FOREVER, Patience, at_most, within};
 pub use view::View;
 
 use crate::codec::Digest;
@@ -90,8 +92,8 @@ pub enum Reply {
     /// The job goes on, and has used the processor since the last such reply.
     Working,
     Served(Box<Outcome>),
-    /// No worker can run this compiler, which breaks that assumption.
-    Unfit(Assumption),
+    /// Why no worker can run this compiler, or run on this machine.
+    Unfit(String),
     /// The assumptions that do not hold.
     Probed(Result<Vec<Assumption>, Error>),
     Identified(Result<Digest, String>),

@@ -1,6 +1,9 @@
 //! What a process may read and use. A supervisor serves only a host that it could stand in for.
 
 use crate::codec::{Digest, digest};
+use crate::machine;
+use procfs::FromRead;
+use procfs::process::Stat;
 use serde::{Deserialize, Serialize};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -33,22 +36,25 @@ pub struct View {
 }
 
 impl View {
-    pub fn of_this_thread() -> Self {
+    pub fn of_this_thread() -> io::Result<Self> {
         Self::read("/proc/thread-self".as_ref())
     }
 
     /// That of its first thread.
-    pub fn of_process(id: i32) -> Self {
+    pub fn of_process(id: i32) -> io::Result<Self> {
         Self::read(format!("/proc/{id}").as_ref())
     }
 
-    fn read(process: &Path) -> Self {
-        let part = |name: &str, value: io::Result<String>| {
-            (name.into(), value.unwrap_or_else(|error| error.to_string()))
+    /// A passing fault gives no view at all, as one that lacks a part could pass for another's.
+    fn read(process: &Path) -> io::Result<Self> {
+        let settled = |value: io::Result<String>| match value {
+            Err(error) if !machine::is_passing(&error) => Ok(error.to_string()),
+            value => value,
         };
+        let part = |name: &str, value| settled(value).map(|value| (name.to_owned(), value));
         let read =
             |file| fs::read(process.join(file)).map(|text| String::from_utf8_lossy(&text).into());
-        let status: String = read("status").unwrap_or_default();
+        let status = settled(read("status"))?;
         let lines = status.lines().filter_map(|line| line.split_once(':'));
         let mut rights: Parts = lines
             .filter(|(name, _)| STATUS.contains(name))
@@ -56,20 +62,19 @@ impl View {
             .collect();
         for kind in ["mnt", "user", "pid", "net"] {
             let link = process.join("ns").join(kind).read_link();
-            rights.push(part(
-                &format!("{kind} namespace"),
-                link.map(|link| link.display().to_string()),
-            ));
+            let link = link.map(|link| link.display().to_string());
+            rights.push(part(&format!("{kind} namespace"), link)?);
         }
         let root = process.join("root").metadata();
-        rights.push(part("root folder", root.map(|root| format!("{}:{}", root.dev(), root.ino()))));
-        rights.push(part("security label", read("attr/current")));
+        rights
+            .push(part("root folder", root.map(|root| format!("{}:{}", root.dev(), root.ino())))?);
+        rights.push(part("security label", read("attr/current"))?);
         let resources = vec![
-            part("limits", read("limits")),
-            part("priority", read("stat").map(|stat| priority(&stat))),
-            part("cgroup", read("cgroup").map(|groups| without_slurm_task(&groups))),
+            part("limits", read("limits"))?,
+            part("priority", read("stat").and_then(|stat| priority(&stat)))?,
+            part("cgroup", read("cgroup").map(|groups| without_slurm_task(&groups)))?,
         ];
-        Self { rights, resources }
+        Ok(Self { rights, resources })
     }
 
     /// The name of a part that is not the same in `other`.
@@ -108,8 +113,9 @@ fn first_difference<'a>(parts: &'a Parts, others: &Parts) -> Option<&'a str> {
 }
 
 /// The niceness and the scheduling policy.
-fn priority(stat: &str) -> String {
-    [19, 41].map(|number| crate::machine::stat_field(stat, number).unwrap_or_default()).join(" ")
+fn priority(stat: &str) -> io::Result<String> {
+    let stat = Stat::from_read(stat.as_bytes()).map_err(io::Error::other)?;
+    Ok(format!("{} {:?}", stat.nice, stat.policy))
 }
 
 /// Slurm gives each rank a cgroup of its own, and sets the limits on the job and the step above it.
@@ -140,10 +146,10 @@ mod tests {
     #[test]
     fn a_thread_that_lowers_its_priority_has_another_view() {
         let nicer = std::thread::spawn(|| {
-            let before = View::of_this_thread();
+            let before = View::of_this_thread().unwrap();
             let niceness = rustix::process::getpriority_process(None).unwrap();
             rustix::process::setpriority_process(None, niceness + 1).unwrap();
-            (before, View::of_this_thread(), niceness < 19)
+            (before, View::of_this_thread().unwrap(), niceness < 19)
         });
         let (before, after, could_change) = nicer.join().unwrap();
         assert_eq!(before.difference(&after), could_change.then_some("priority"));

@@ -55,4 +55,14 @@ pub enum Declined {
     Crashed,
     #[error("this compiler fails the probe of {0}")]
     FailsProbe(Assumption),
+    #[error("it needs room: {0}")]
+    Shortage(String),
+}
+
+impl Declined {
+    /// Whether the same program may fare better the next time.
+    pub fn is_passing(&self) -> bool {
+        use Unrepeatable::{Changed, Unreadable};
+        matches!(self, Self::Memory(_) | Self::Unrepeatable(Changed(_) | Unreadable(_)))
+    }
 }

@@ -42,6 +42,26 @@ pub struct Checkpoint<P> {
     pub size: u64,
 }
 
+/// What some checkpoints take.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Size {
+    pub bytes: u64,
+    pub count: usize,
+}
+
+impl Size {
+    fn of<'a, P: 'a>(checkpoints: impl Iterator<Item = &'a Arc<Checkpoint<P>>>) -> Self {
+        checkpoints.fold(Self::default(), |so_far, checkpoint| Self {
+            bytes: so_far.bytes + checkpoint.size,
+            count: so_far.count + 1,
+        })
+    }
+
+    pub fn fits_in(self, most: Self) -> bool {
+        self.bytes <= most.bytes && self.count <= most.count
+    }
+}
+
 pub struct Tree<P> {
     /// The least recently used come first. A parent counts as used with its children.
     checkpoints: Vec<Arc<Checkpoint<P>>>,
@@ -86,8 +106,8 @@ impl<P> Checkpoint<P> {
         self.lineage().any(|ancestor| Arc::ptr_eq(ancestor, other))
     }
 
-    pub fn size_with_ancestors(self: &Arc<Self>) -> u64 {
-        self.lineage().map(|checkpoint| checkpoint.size).sum()
+    pub fn size_with_ancestors(self: &Arc<Self>) -> Size {
+        Size::of(self.lineage())
     }
 
     /// Fails unless it has found the in-memory headers that it would find on `stage`.
@@ -127,9 +147,13 @@ impl<P> Tree<P> {
         }
     }
 
-    /// Gives back those that no longer fit in `budget` bytes.
+    /// Gives back those that no longer fit in `budget`.
     #[must_use]
-    pub fn add(&mut self, checkpoint: &Arc<Checkpoint<P>>, budget: u64) -> Vec<Arc<Checkpoint<P>>> {
+    pub fn add(
+        &mut self,
+        checkpoint: &Arc<Checkpoint<P>>,
+        budget: Size,
+    ) -> Vec<Arc<Checkpoint<P>>> {
         // A parent that has left lives on in its children, and so counts again.
         for missing in checkpoint.lineage() {
             if !self.checkpoints.iter().any(|known| Arc::ptr_eq(known, missing)) {
@@ -141,16 +165,16 @@ impl<P> Tree<P> {
     }
 
     #[must_use]
-    pub fn shrink_to(&mut self, budget: u64) -> Vec<Arc<Checkpoint<P>>> {
+    pub fn shrink_to(&mut self, budget: Size) -> Vec<Arc<Checkpoint<P>>> {
         let mut evicted = Vec::new();
-        while self.size() > budget {
+        while !self.size().fits_in(budget) {
             evicted.push(self.checkpoints.remove(0));
         }
         evicted
     }
 
-    pub fn size(&self) -> u64 {
-        self.checkpoints.iter().map(|checkpoint| checkpoint.size).sum()
+    pub fn size(&self) -> Size {
+        Size::of(self.checkpoints.iter())
     }
 
     /// Gives back the checkpoint and all that descend from it.
@@ -217,24 +241,26 @@ pub(super) mod tests {
             checkpoint("#include <a>\nint a;\n", Some(&include)),
             checkpoint("#include <b>\n", Some(&root)),
         ] {
-            assert!(tree.add(&new, 100).is_empty());
+            assert!(tree.add(&new, Size { bytes: 100, count: 100 }).is_empty());
         }
         let depths = |name| {
             let found = tree.candidates(&program(name, "#include <a>\nint a;\nint b;\n", ""));
             found.iter().map(|found| found.opening.slot).collect::<Vec<_>>()
         };
         assert_eq!((depths("a"), depths("b")), (vec![2, 1, 0], vec![1, 0]));
-        assert_eq!((tree.remove(&include).len(), tree.size()), (2, 20));
+        assert_eq!((tree.remove(&include).len(), tree.size().bytes), (2, 20));
     }
 
     #[test]
     fn the_least_recently_used_leaf_goes_first() {
-        let (mut tree, root) = (Tree::default(), checkpoint("", None));
-        let [a, b, c] =
-            ["int a;\n", "int b;\n", "int c;\n"].map(|text| checkpoint(text, Some(&root)));
-        assert!(tree.add(&a, 30).is_empty() && tree.add(&b, 30).is_empty());
-        tree.mark_used(&a);
-        let evicted = [tree.add(&c, 30), tree.shrink_to(0)].concat();
-        assert!(evicted.iter().map(Arc::as_ptr).eq([&b, &a, &c, &root].map(Arc::as_ptr)));
+        for budget in [Size { bytes: 30, count: 100 }, Size { bytes: 100, count: 3 }] {
+            let (mut tree, root) = (Tree::default(), checkpoint("", None));
+            let [a, b, c] =
+                ["int a;\n", "int b;\n", "int c;\n"].map(|text| checkpoint(text, Some(&root)));
+            assert!(tree.add(&a, budget).is_empty() && tree.add(&b, budget).is_empty());
+            tree.mark_used(&a);
+            let evicted = [tree.add(&c, budget), tree.shrink_to(Size::default())].concat();
+            assert!(evicted.iter().map(Arc::as_ptr).eq([&b, &a, &c, &root].map(Arc::as_ptr)));
+        }
     }
 }

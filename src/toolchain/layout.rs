@@ -1,10 +1,10 @@
 //! From a folder that has HIP's libraries to the whole installation.
 
+use super::disk::{self, children};
 use super::search_path::{SearchPath, in_loader_cache, library_folders};
 use super::version::{self, VersionError};
 use super::{header, loaded};
 use crate::model::HipVersion;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 const OLDEST: HipVersion = HipVersion::release(6, 1);
@@ -118,7 +118,7 @@ impl Place {
             let linked = search.needed.iter().find(|name| is_named(name, COMGR)).cloned();
             let name = linked.unwrap_or_else(|| format!("{COMGR}.so.{}", majors[0]).into());
             let within = |folders: Vec<PathBuf>| {
-                folders.iter().map(|folder| folder.join(&name)).find(|file| file.is_file())
+                folders.iter().map(|folder| folder.join(&name)).find(|file| disk::is_file(file))
             };
             let mut present = loaded::libraries(&[COMGR]).into_iter();
             (present.find(|file| self.is_the_programs && file.ends_with(&name)))
@@ -149,11 +149,7 @@ pub fn files<'a>(
         found
     });
     let usual = versioned.chain(unversioned).map(|name| folder.join(name));
-    usual.chain(renamed).filter(|file| file.is_file())
-}
-
-pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    usual.chain(renamed).filter(|file| disk::is_file(file))
 }
 
 /// Whether the file is the library `stem`, under any version and with or without a wheel's hash.
@@ -169,6 +165,6 @@ pub fn is_named(file: &Path, stem: &str) -> bool {
 /// One spelling, however the file was reached, so that all ways share workers and cache entries.
 /// The file's own name stays, as the loader looks for its libraries beside a link too.
 fn in_real_folder(file: &Path) -> std::io::Result<PathBuf> {
-    let folder = fs::canonicalize(file.parent().unwrap_or(file))?;
+    let folder = disk::canonicalize(file.parent().unwrap_or(file))?;
     Ok(folder.join(file.file_name().unwrap_or_default()))
 }

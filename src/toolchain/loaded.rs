@@ -1,10 +1,12 @@
 //! The libraries in this process, ours among them.
 
+use super::link_map;
 use crate::codec::as_path;
 use object::elf::{self, Dyn64, DynamicTag, FileHeader64, Sym64};
 use object::read::elf::{GnuHashTable, HashTable};
 use object::{NativeEndian, pod};
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::CStr;
+use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -39,19 +41,16 @@ pub fn own_library() -> Option<&'static Path> {
 
 /// The file that holds this code, by its real path.
 pub fn own_file() -> Option<PathBuf> {
-    own_library().map_or_else(std::env::current_exe, std::fs::canonicalize).ok()
+    own_library().map_or_else(std::env::current_exe, super::disk::canonicalize).ok()
 }
 
-/// How many objects the loader has ever loaded. It is 1 or more.
+/// It changes whenever the loader loads an object.
 pub fn load_count() -> u64 {
-    unsafe extern "C" fn first(info: *mut libc::dl_phdr_info, _: usize, to: *mut c_void) -> c_int {
-        // SAFETY: the loader describes a loaded object, and `to` is the count given below.
-        unsafe { *to.cast() = (*info).dlpi_adds };
-        1
-    }
-    let mut count = 0u64;
-    // SAFETY: `first` takes the pointer for what it is, and only during this call.
-    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut count).cast()) };
+    let mut count = 0;
+    link_map::walk(|info| {
+        count = info.dlpi_adds;
+        ControlFlow::Break(())
+    });
     count
 }
 
@@ -140,22 +139,14 @@ impl<'a> Object<'a> {
 }
 
 /// In the order of loading. No library is unloaded meanwhile. `visitor` may call this again.
-pub(super) fn for_each_object<Visitor: FnMut(&Object)>(mut visitor: Visitor) {
-    unsafe extern "C" fn visit<Visitor: FnMut(&Object)>(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        data: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader describes a loaded object, and `data` is the visitor given below.
-        let (info, visitor) = unsafe { (&*info, &mut *data.cast::<Visitor>()) };
+pub(super) fn for_each_object(mut visitor: impl FnMut(&Object)) {
+    link_map::walk(|info| {
         // SAFETY: the name is a C string, and the object has `dlpi_phnum` segments.
         let (name, segments) = unsafe {
             let segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
             (CStr::from_ptr(info.dlpi_name), segments)
         };
         visitor(&Object { path: as_path(name.to_bytes()), base: info.dlpi_addr, segments });
-        0
-    }
-    // SAFETY: `visit` takes the pointer for what it is, and only during this call.
-    unsafe { libc::dl_iterate_phdr(Some(visit::<Visitor>), (&raw mut visitor).cast()) };
+        ControlFlow::Continue(())
+    });
 }

@@ -1,14 +1,15 @@
 //! The search for ROCm. Each compile asks, so the last answer is kept for as long as it holds.
 
-use super::layout::{BUILTINS, COMGR, HIPRTC, Lack, Names, Place, RUNTIME, children, is_named};
+use super::disk::{self, children};
+use super::layout::{BUILTINS, COMGR, HIPRTC, Lack, Names, Place, RUNTIME, is_named};
 use super::search_path::{SearchPath, in_loader_cache, library_folders};
 use super::{loaded, version};
 use crate::codec::os_bytes;
 use crate::error::{ErrorKind, Result};
+use crate::machine::limits;
 use crate::model::{HipVersion, Installation};
 use crate::settings::{self, folders, variable};
 use std::ffi::OsString;
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::RwLock;
@@ -76,7 +77,10 @@ pub fn locate() -> Result<Installation> {
     {
         return Ok(answer.installation.clone());
     }
-    let answer = search()?;
+    let answer = disk::without_faults(search).map_err(|fault| {
+        let fault = limits::explain(&fault);
+        ErrorKind::Unavailable.because(format!("the search for ROCm has failed: {fault}"))
+    })??;
     let installation = answer.installation.clone();
     if let Ok(mut last) = LAST.try_write() {
         *last = Some((question, answer));
@@ -85,7 +89,7 @@ pub fn locate() -> Result<Installation> {
 }
 
 fn stamp(file: &Path) -> Option<Stamp> {
-    let status = fs::metadata(file).ok()?;
+    let status = disk::metadata(file).ok()?;
     Some((status.dev(), status.ino(), status.len(), status.ctime(), status.ctime_nsec()))
 }
 
@@ -125,7 +129,7 @@ fn examine(
 ) -> Result<Answer, Lack> {
     let layout = place.examine(names, version)?;
     let installation = Installation {
-        comgr_size: fs::metadata(&layout.comgr)?.len(),
+        comgr_size: disk::metadata(&layout.comgr)?.len(),
         comgr: os_bytes(layout.comgr),
         header_library: os_bytes(layout.header_library),
         hip_version: layout.hip_version,
@@ -191,13 +195,14 @@ fn in_python_environment() -> Vec<Place> {
         .flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.join(name)))
         // `pip install --target` makes the prefix the folder of packages.
         .chain([prefix.into()]);
-    let packages = packages.filter(|packages| packages.join("hiprtc_rs").is_dir());
+    let packages = packages.filter(|packages| disk::metadata(&packages.join("hiprtc_rs")).is_ok());
     places(packages.flat_map(|all| ["_rocm_sdk_core/lib", "torch/lib"].map(|lib| all.join(lib))))
 }
 
 /// Spack and Nix put HIP's commands on `PATH`, and its libraries on no path.
 fn beside_hipconfig() -> Vec<Place> {
-    let command = folders("PATH").find_map(|folder| folder.join("hipconfig").canonicalize().ok());
+    let command =
+        folders("PATH").find_map(|folder| disk::canonicalize(&folder.join("hipconfig")).ok());
     places(command.iter().flat_map(|command| under(&parent(&parent(command)))))
 }
 

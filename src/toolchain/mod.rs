@@ -3,8 +3,10 @@
 
 pub mod comgr;
 pub mod device;
+mod disk;
 mod header;
 mod layout;
+pub mod link_map;
 pub mod loaded;
 mod locate;
 pub mod redirect;

@@ -31,6 +31,7 @@ pub fn is_on() -> bool {
 /// this one and an allocator's among them, so it allocates nothing.
 pub fn on_library_load() {
     static LOAD_COUNT: AtomicU64 = AtomicU64::new(0);
+    super::link_map::trust_the_lock();
     if !is_on() && !is_preloaded() {
         return;
     }

@@ -1,13 +1,13 @@
 //! Where the dynamic loader looks for the libraries that a program or library asks for.
 
+use super::disk;
 use super::loaded::Object;
 use crate::codec::{as_path, os_bytes};
 use crate::settings::folders;
 use bstr::ByteSlice;
+use object::NativeEndian;
 use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, DynamicTag, FileHeader64};
 use object::read::elf::FileHeader;
-use object::{NativeEndian, ReadCache};
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 /// What an ELF file tells the loader.
@@ -29,7 +29,7 @@ impl SearchPath {
     }
 
     pub fn of_file(path: &Path) -> Option<Self> {
-        let file = ReadCache::new(File::open(path).ok()?);
+        let file = disk::open(path).ok()?;
         let elf = FileHeader64::<NativeEndian>::parse(&file).ok()?;
         let table =
             elf.sections(NativeEndian, &file).ok()?.dynamic_table(NativeEndian, &file).ok()?;
@@ -71,7 +71,7 @@ impl SearchPath {
 /// The folders of the libraries in the loader's cache whose names start with `stem`. It holds each
 /// path as a C string.
 pub fn in_loader_cache(stem: &str) -> Vec<PathBuf> {
-    let cache = fs::read("/etc/ld.so.cache").unwrap_or_default();
+    let cache = disk::read("/etc/ld.so.cache".as_ref()).unwrap_or_default();
     let folder = |end| cache[..end].rsplit_str("\0").next().map(|folder| as_path(folder).into());
     cache.find_iter(&format!("/{stem}")).filter_map(folder).collect()
 }

@@ -1,8 +1,8 @@
 //! HIP's exact version, which kernels see as `HIP_VERSION_MAJOR`, `_MINOR` and `_PATCH`.
 
+use super::disk;
 use super::runtime::{self, RuntimeError};
 use crate::model::HipVersion;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Why the HIP runtime did not give the version that no file states.
@@ -43,7 +43,7 @@ pub fn of(
 
 /// What the library's real name says. Numbers that it leaves out are zero.
 pub fn in_name(library: &Path) -> Option<HipVersion> {
-    let library = fs::canonicalize(library).ok()?;
+    let library = disk::canonicalize(library).ok()?;
     library.file_name()?.to_str()?.split_once(".so.")?.1.parse().ok()
 }
 
@@ -63,11 +63,13 @@ fn stated(library: &Path) -> impl Iterator<Item = (HipVersion, PathBuf)> {
         ("include/hip/hip_version.h", from_macros),
         ("version.py", from_pytorch),
     ];
-    let library = fs::canonicalize(library).unwrap_or_default();
+    let library = disk::canonicalize(library).unwrap_or_default();
     let prefixes: Vec<_> = library.ancestors().skip(2).take(2).map(Path::to_owned).collect();
     let files =
         prefixes.into_iter().flat_map(|prefix| FILES.map(|(f, read)| (prefix.join(f), read)));
-    files.filter_map(|(file, read)| Some((read(&fs::read_to_string(&file).ok()?)?, file)))
+    files.filter_map(|(file, read)| {
+        Some((read(str::from_utf8(&disk::read(&file).ok()?).ok()?)?, file))
+    })
 }
 
 fn from_macros(text: &str) -> Option<HipVersion> {

@@ -5,6 +5,7 @@
 //! pages, and ignores the freeing of inherited ones. It is short-lived, so that loses little.
 //!
 //! Only the thread that called [`start`] allocates here. What does not fit is the C library's.
+//! Nothing is reserved: the heap is mapped as it grows, so limits on memory count only its use.
 
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous};
 use std::cell::Cell;
@@ -16,6 +17,9 @@ use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 pub const ALIGNMENT: usize = 16;
 const CAPACITY: usize = 1 << 30;
 const HUGE_PAGE: usize = 2 << 20;
+const GROWTH: usize = 8 << 20;
+/// How far below the other mappings the heap starts. The kernel puts new ones close to the old.
+const DISTANCE: usize = 64 << 30;
 /// All blocks that start in one run of this size have one size class.
 const RUN: usize = 8 << 10;
 const LARGEST_BLOCK: usize = 1 << 20;
@@ -23,15 +27,18 @@ const LARGEST_BLOCK: usize = 1 << 20;
 const SMALL: usize = 512;
 const CLASSES: usize = class_of(LARGEST_BLOCK) + 1;
 
-/// Far from any address, until the heap is started.
-static BASE: AtomicUsize = AtomicUsize::new(1 << 62);
+static BASE: AtomicUsize = AtomicUsize::new(0);
+/// How many bytes from the base on are mapped.
+static SIZE: AtomicUsize = AtomicUsize::new(0);
 static CLASS_OF_RUN: [AtomicU8; CAPACITY / RUN] = [const { AtomicU8::new(0) }; _];
 
 struct Heap {
     /// Blocks from here to `top` are this process's own.
     floor: Cell<usize>,
     top: Cell<usize>,
-    end: Cell<usize>,
+    /// It is not mapped beyond this.
+    limit: Cell<usize>,
+    has_huge_pages: Cell<bool>,
     classes: [Class; CLASSES],
 }
 
@@ -45,7 +52,8 @@ struct Class {
 thread_local! {
     static HEAP: Heap = const {
         let classes = [const { Class { free: Cell::new(null_mut()), fresh: Cell::new((0, 0)) } }; _];
-        Heap { floor: Cell::new(0), top: Cell::new(0), end: Cell::new(0), classes }
+        let (floor, top, limit) = (Cell::new(0), Cell::new(0), Cell::new(0));
+        Heap { floor, top, limit, has_huge_pages: Cell::new(false), classes }
     };
 }
 
@@ -65,27 +73,32 @@ const fn size_of_class(class: usize) -> usize {
     }
 }
 
-/// Where the address space is too small for it, the C library serves everything.
 pub fn start() {
-    let (access, flags) =
-        (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
-    // SAFETY: a new mapping touches nothing else.
-    let Ok(start) = (unsafe { mmap_anonymous(null_mut(), CAPACITY + HUGE_PAGE, access, flags) })
-    else {
-        return;
-    };
-    let base = start.addr().next_multiple_of(HUGE_PAGE);
+    let among_the_libraries = libc::getpid as *const () as usize;
+    let Some(base) = among_the_libraries.checked_sub(DISTANCE) else { return };
+    let base = base.next_multiple_of(HUGE_PAGE);
     BASE.store(base, Relaxed);
-    HEAP.with(|heap| (heap.floor.set(base), heap.top.set(base), heap.end.set(base + CAPACITY)));
+    HEAP.with(|heap| {
+        heap.floor.set(base);
+        heap.top.set(base);
+        heap.limit.set(base + CAPACITY);
+    });
 }
 
-/// For a checkpoint, whose forks reuse each other's huge pages. A first compile does without, as a
-/// virtual machine can take milliseconds to supply one that has been free for a while.
-pub fn use_huge_pages() {
+/// Leaves all new blocks to the C library, which packs them more tightly.
+pub fn stop() {
+    HEAP.with(|heap| heap.limit.set(0));
+}
+
+/// For a checkpoint: maps the `bytes` that its forks use first, on huge pages, which they reuse from
+/// each other. A first compile does without, as a virtual machine can take milliseconds to supply
+/// one that has been free for a while.
+pub fn prepare_for_forks(bytes: usize) {
     HEAP.with(|heap| {
         let start = heap.top.get().next_multiple_of(HUGE_PAGE);
-        // SAFETY: this advice changes no contents.
-        let _ = unsafe { madvise(start as _, heap.end.get() - start, Advice::LinuxHugepage) };
+        heap.has_huge_pages.set(true);
+        heap.advise(start);
+        heap.grow(start + bytes);
     });
 }
 
@@ -108,7 +121,11 @@ pub fn own_range() -> Range<usize> {
 
 /// The addresses that have never been used.
 pub fn unused_range() -> Range<usize> {
-    HEAP.with(|heap| heap.top.get()..heap.end.get())
+    HEAP.with(|heap| heap.top.get()..mapped_end().max(heap.top.get()))
+}
+
+fn mapped_end() -> usize {
+    BASE.load(Relaxed) + SIZE.load(Relaxed)
 }
 
 #[inline]
@@ -131,12 +148,39 @@ pub fn allocate(size: usize) -> Option<NonNull<c_void>> {
 }
 
 impl Heap {
+    /// If it cannot, the C library serves all later blocks.
+    fn grow(&self, wanted_end: usize) -> bool {
+        let (start, end) =
+            (mapped_end(), wanted_end.next_multiple_of(HUGE_PAGE).min(self.limit.get()));
+        let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::FIXED_NOREPLACE);
+        // SAFETY: with this flag, a new mapping touches nothing else.
+        let map = || unsafe {
+            mmap_anonymous(start as _, end - start, access, MapFlags::PRIVATE | flags)
+        };
+        if end > start {
+            if !map().is_ok_and(|address| address.addr() == start) {
+                self.limit.set(0);
+                return false;
+            }
+            SIZE.fetch_add(end - start, Relaxed);
+            self.advise(start);
+        }
+        true
+    }
+
+    fn advise(&self, start: usize) {
+        if self.has_huge_pages.get() && start < mapped_end() {
+            // SAFETY: this advice changes no contents.
+            let _ = unsafe { madvise(start as _, mapped_end() - start, Advice::LinuxHugepage) };
+        }
+    }
+
     #[cold]
     fn take_runs(&self, class: usize) -> Option<(usize, usize)> {
         let size = size_of_class(class);
         let length = if size <= 4 * RUN { 4 * size } else { size }.next_multiple_of(RUN);
         let (start, end) = (self.top.get(), self.top.get() + length);
-        if end > self.end.get() {
+        if end > self.limit.get() || end > mapped_end() && !self.grow(end + GROWTH) {
             return None;
         }
         self.top.set(end);
@@ -148,8 +192,8 @@ impl Heap {
 
 #[inline]
 fn class_at(block: *mut c_void) -> Option<usize> {
-    let run = block.addr().wrapping_sub(BASE.load(Relaxed)) / RUN;
-    Some(CLASS_OF_RUN.get(run)?.load(Relaxed).into())
+    let offset = block.addr().wrapping_sub(BASE.load(Relaxed));
+    (offset < SIZE.load(Relaxed)).then(|| CLASS_OF_RUN[offset / RUN].load(Relaxed).into())
 }
 
 /// The usable size of a block, if it is from this heap.

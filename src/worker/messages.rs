@@ -31,9 +31,9 @@ pub struct ForkNow {
     pub is_spare: bool,
 }
 
-/// The new process's id, or why there is none. Parent and child both send it, as either can be
+/// The new process's id, or the `errno` of the refusal. Parent and child both send it, as either can be
 /// killed before it does.
-pub type Forked = Result<i32, String>;
+pub type Forked = Result<i32, i32>;
 
 /// Whom a fork works for. It comes with each order, and with the job's working folder.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -46,6 +46,8 @@ pub struct Principal {
 #[derive(Serialize, Deserialize)]
 pub enum Order {
     Plain(Arc<Request>),
+    /// A plain compile that takes as little memory as it can.
+    Frugal(Arc<Request>),
     /// A zygote's fork begins the compile and leaves a root. A checkpoint's goes on with it.
     Compile(Plan),
     /// Only for a checkpoint's fork.

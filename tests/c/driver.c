@@ -2,6 +2,7 @@
  * ours, AMD's or NVIDIA's. A message is a count, then each field as a length and its bytes. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <errno.h>
 #include <hiprtc_ext.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -11,6 +12,7 @@
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -203,9 +205,45 @@ static void run_batch(Message* message) {
   for (size_t i = 0; i < batch_size; i++) answer(batch[i]);
 }
 
+static pthread_t idle_threads[1024];
+static int idle_thread_count;
+
+static void* idle(void* unused) {
+  pause();
+  return unused;
+}
+
+/* Starts or ends threads until there are this many. It gives how many it could have. */
+static int hold_threads(int wanted) {
+  while (idle_thread_count > wanted) {
+    pthread_t last = idle_threads[--idle_thread_count];
+    pthread_cancel(last), pthread_join(last, NULL);
+  }
+  while (idle_thread_count < wanted && !pthread_create(&idle_threads[idle_thread_count], NULL, idle, NULL)) {
+    idle_thread_count++;
+  }
+  return idle_thread_count;
+}
+
+/* As qemu-user does. */
+static int refuse_clone_parent(void) {
+  struct sock_filter filter[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone, 0, 3),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args)),
+      BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, CLONE_PARENT, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EINVAL),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  };
+  return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){6, filter});
+}
+
 /* Changes what this process is or sees. It gives a negative number if that fails. */
 static long change_self(const char* verb, Message* message) {
   if (!strcmp(verb, "subreaper")) return prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
+  if (!strcmp(verb, "hold threads")) return hold_threads(atoi(take(message)));
+  if (!strcmp(verb, "refuse CLONE_PARENT")) return refuse_clone_parent();
+  if (!strcmp(verb, "dumpable")) return prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
   if (!strcmp(verb, "chdir")) return chdir(take(message));
   if (!strcmp(verb, "open")) return open(take(message), O_RDONLY);
   if (!strcmp(verb, "umask")) return umask(strtol(take(message), NULL, 8));

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <hiprtc_ext.h>
+#include <link.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -55,6 +56,31 @@ static void forks(void) {
     CHECK(waitpid(child, &status, 0) == child && status == 0);
   }
   join(threads[0]), join(threads[1]);
+}
+
+static int hold_the_loaders_lock(struct dl_phdr_info* object, size_t size, void* barrier) {
+  pthread_barrier_wait(barrier), pthread_barrier_wait(barrier);
+  return object && size;
+}
+
+static void* walk_the_libraries(void* barrier) {
+  dl_iterate_phdr(hold_the_loaders_lock, barrier);
+  return NULL;
+}
+
+static void forks_while_a_thread_walks_the_libraries(void) {
+  for (long has_compiled = 0; has_compiled < 2; has_compiled++) {
+    pthread_t thread;
+    pthread_barrier_t barrier;
+    int status;
+    CHECK(!pthread_barrier_init(&barrier, NULL, 2) && !pthread_create(&thread, NULL, walk_the_libraries, &barrier));
+    pthread_barrier_wait(&barrier);
+    pid_t child = fork();
+    if (!child) alarm(100), compile_numbered(10 + has_compiled), compile_numbered(20), _exit(0);
+    pthread_barrier_wait(&barrier), join(thread);
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    compile_numbered(1);
+  }
 }
 
 static void reap(int signal) {
@@ -142,6 +168,35 @@ static void cancels(void) {
   OK(hiprtcCompileProgram(endless, 2, options));
 }
 
+static void* compile_until_cancelled(void* program) {
+  return hiprtcCompileProgram(program, 1, TARGET) == HIPRTC_ERROR_COMPILATION ? NULL : program;
+}
+
+static void cancel_while_it_waits(const char* source) {
+  pthread_t thread;
+  void* failure;
+  hiprtcProgram program = create(source);
+  CHECK(!pthread_create(&thread, NULL, compile_until_cancelled, program));
+  /* A cancellation that comes before the call has no effect on it. */
+  do usleep(300000), hiprtcExtCancel(program), usleep(100000);
+  while (pthread_tryjoin_np(thread, &failure));
+  CHECK(!failure && LOG_HOLDS(program, "cancelled"));
+}
+
+/* For another thread's compile of the same program, for its turn, and for another process's. */
+static void cancels_those_that_wait(void) {
+  int status;
+  CHECK(!setenv("HIPRTC_WORKERS", "1", 1));
+  pthread_t thread = start_endless();
+  cancel_while_it_waits(ENDLESS);
+  cancel_while_it_waits("__device__ int x;");
+  pid_t child = fork();
+  if (!child) cancel_while_it_waits(ENDLESS), OK(hiprtcExtCancel(endless)), _exit(0);
+  CHECK(waitpid(child, &status, 0) == child && status == 0 && !has_returned);
+  OK(hiprtcExtCancel(endless));
+  join(thread);
+}
+
 static void destroys_during_a_compile(void) {
   pthread_t thread = start_endless();
   hiprtcProgram copy = endless;
@@ -194,6 +249,7 @@ static void uses_the_extensions(void) {
 int main(int count, char** arguments) {
 #define SCENARIO(name) if (count == 2 && !strcmp(arguments[1], #name)) return name(), 0
   SCENARIO(forks);
+  SCENARIO(forks_while_a_thread_walks_the_libraries);
   SCENARIO(ignores_children);
   SCENARIO(reaps_children);
   SCENARIO(finds_no_child_and_no_handler);
@@ -202,6 +258,7 @@ int main(int count, char** arguments) {
   SCENARIO(survives_dead_workers);
   SCENARIO(handles_control_c);
   SCENARIO(cancels);
+  SCENARIO(cancels_those_that_wait);
   SCENARIO(destroys_during_a_compile);
   SCENARIO(exits_during_a_compile);
   SCENARIO(is_killed_and_leaves_a_child);

@@ -125,10 +125,7 @@ fn a_file_in_the_working_folder_does_not_replace_the_builtin_header() {
 fn a_runaway_compile_times_out() {
     let sandbox = Sandbox::new();
     let mut ours = sandbox.ours(&[("HIPRTC_TIMEOUT", "0.5")]);
-    let endless =
-        Job::new("constexpr int spin() { for (;;) {} return 1; } static_assert(spin(), \"\");");
-    ours.compile(&endless.with(&["-fconstexpr-steps=2000000000"]))
-        .fails(COMPILATION, "timed out after 0.5 seconds");
+    ours.compile(&endless()).fails(COMPILATION, "timed out after 0.5 seconds");
     ours.set_variable("HIPRTC_TIMEOUT", "");
     ours.compile(&Job::fresh()).ok();
 }

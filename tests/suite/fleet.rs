@@ -215,6 +215,20 @@ fn a_silent_or_trickling_server_costs_one_wait_for_all_who_share_a_folder() {
 }
 
 #[test]
+fn the_timeout_covers_the_wait_for_a_server_that_trickles() {
+    let sandbox = Sandbox::new();
+    // A value of this size may take a minute.
+    let trickling = server::serve(|mut client| {
+        let _ = client.write_all(b"+OK\r\n:90000000\r\n$90000000\r\n");
+        while client.write_all(b"x").is_ok() {
+            thread::sleep(Duration::from_millis(100));
+        }
+    });
+    let mut host = machine(&sandbox, "a", &server::url(trickling), &[("HIPRTC_TIMEOUT", "1")]);
+    assert!(host.compile(&Job::fresh()).fails(COMPILATION, "timed out").milliseconds < 30e3);
+}
+
+#[test]
 fn a_result_of_several_megabytes_crosses_a_slow_link() {
     let sandbox = Sandbox::new();
     let server = Server::start(&sandbox, &[]);

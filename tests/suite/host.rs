@@ -39,7 +39,7 @@ fn assert_nothing_remains(sandbox: &Sandbox) {
 #[test]
 fn the_host_may_do_as_it_likes() {
     let scenarios = "forks ignores_children reaps_children finds_no_child_and_no_handler closes_descriptors \
-        gets_its_pipe_back fills_its_disk uses_the_extensions";
+        forks_while_a_thread_walks_the_libraries gets_its_pipe_back fills_its_disk uses_the_extensions";
     for scenario in scenarios.split(' ') {
         for supervisor in SUPERVISORS {
             let sandbox = Sandbox::new();
@@ -51,7 +51,12 @@ fn the_host_may_do_as_it_likes() {
 
 #[test]
 fn a_running_compile_ends_with_its_caller() {
-    for scenario in ["cancels", "destroys_during_a_compile", "exits_during_a_compile"] {
+    for scenario in [
+        "cancels",
+        "cancels_those_that_wait",
+        "destroys_during_a_compile",
+        "exits_during_a_compile",
+    ] {
         let sandbox = Sandbox::new();
         let mut host = start(sandbox.on_ours(&HOST).arg(scenario).envs(SUPERVISORS[0]));
         meet(&mut host, || sandbox.long_compile());

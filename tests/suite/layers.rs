@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 /// Those in one group do not import each other.
 const LAYERS: [&[&str]; 12] = [
-    &["codec", "error", "machine"],
+    &["codec", "error", "machine", "per_process"],
     &["model"],
     &["settings"],
     &["formats"],

@@ -49,7 +49,7 @@ fn a_passing_failure_to_start_a_worker_is_an_error() {
     let usual = rustix::process::getrlimit(Resource::Nofile);
     let open = fs::read_dir(format!("/proc/{id}/fd")).unwrap().count() as u64;
     prlimit(Some(id), Resource::Nofile, Rlimit { current: Some(open + 1), ..usual }).unwrap();
-    ours.compile(&Job::fresh()).fails(COMPILATION, "cannot start the");
+    ours.compile(&Job::fresh()).fails(COMPILATION, "open files (ulimit -n)");
     prlimit(Some(id), Resource::Nofile, usual).unwrap();
     ours.compile(&Job::fresh()).ok().by(Plain);
     assert!(!ours.has_loaded("comgr"));
@@ -75,20 +75,15 @@ fn no_file_is_run_that_others_could_have_put_there() {
 fn when_memory_runs_out_the_compiler_is_what_goes() {
     let sandbox = Sandbox::new();
     let mut ours = sandbox.ours(&[]);
-    let limit = Some(3 << 29);
-    prlimit(
-        Some(Pid::from_child(&ours.process)),
-        Resource::Data,
-        Rlimit { current: limit, maximum: limit },
-    )
-    .unwrap();
+    ours.limit(Resource::Data, 1 << 30);
     ours.compile(&Job::fresh()).ok();
     for process in sandbox.workers().iter().filter(|worker| worker.role != Role::Supervisor) {
         let score = fs::read_to_string(format!("/proc/{}/oom_score_adj", process.id));
         assert!(score.is_err() || score.unwrap() == "1000\n");
     }
     let runaway = "template <long... I> struct Grow : Grow<I..., I...> {}; Grow<1> grow;";
-    ours.compile(&Job::new(runaway)).fails(COMPILATION, "memory ran out");
+    ours.compile(&Job::new(runaway))
+        .fails(COMPILATION, "memory ran out at the limit of 1.0 GiB of data");
     ours.compile(&Job::fresh()).ok();
 }
 

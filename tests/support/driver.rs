@@ -2,7 +2,7 @@
 
 use super::{SUCCESS, Sandbox, build_c, text};
 use hiprtc::ServedBy;
-use rustix::process::Pid;
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use std::io::{BufRead, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -256,6 +256,12 @@ impl Driver {
         let result = self.ask(words);
         assert!(result >= 0.0, "{words:?} failed");
         result as u32
+    }
+
+    /// Sets the soft and the hard limit, as `ulimit` does.
+    pub fn limit(&self, resource: Resource, most: u64) {
+        let limit = Rlimit { current: Some(most), maximum: Some(most) };
+        prlimit(Some(self.id()), resource, limit).unwrap();
     }
 
     pub fn id(&self) -> Pid {

@@ -230,3 +230,10 @@ pub fn pasted_preamble(functions: usize) -> String {
     };
     (0..functions).map(function).collect()
 }
+
+/// A program that keeps the compiler busy for hours.
+pub fn endless() -> Job {
+    Job::new("constexpr int spin() { for (;;) {} return UNIQUE; } static_assert(spin(), \"\");")
+        .with(&["-fconstexpr-steps=2000000000"])
+        .unique()
+}

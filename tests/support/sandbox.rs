@@ -33,6 +33,22 @@ pub enum Role {
     Fork,
 }
 
+impl Role {
+    /// `None` if that process or thread is no worker's.
+    pub fn of(id: i32) -> Option<Self> {
+        let arguments = super::text(&fs::read(format!("/proc/{id}/cmdline")).ok()?);
+        let arguments: Vec<_> = arguments.split_terminator('\0').collect();
+        (arguments.get(1) == Some(&"worker")).then_some(())?;
+        let has_own_output =
+            fs::read_link(format!("/proc/{id}/fd/1")).ok()? != Path::new("/dev/null");
+        Some(match (arguments.len(), has_own_output) {
+            (4.., _) => Self::Supervisor,
+            (_, false) => Self::Zygote,
+            (_, true) => Self::Fork,
+        })
+    }
+}
+
 impl Sandbox {
     pub fn new() -> Self {
         Self::lasting(Duration::from_secs(900))
@@ -137,18 +153,9 @@ impl Sandbox {
         let process = |entry: fs::DirEntry| {
             let read =
                 |file| fs::read(entry.path().join(file)).ok().map(|bytes| super::text(&bytes));
-            let arguments = read("cmdline")?;
-            let arguments: Vec<_> = arguments.split_terminator('\0').collect();
-            (arguments.get(1) == Some(&"worker") && read("environ")?.contains(&mark))
-                .then_some(())?;
             let id = entry.file_name().to_str()?.parse().ok()?;
-            let has_own_output =
-                fs::read_link(entry.path().join("fd/1")).ok()? != Path::new("/dev/null");
-            let role = match (arguments.len(), has_own_output) {
-                (4.., _) => Role::Supervisor,
-                (_, false) => Role::Zygote,
-                (_, true) => Role::Fork,
-            };
+            let role = Role::of(id)?;
+            read("environ")?.contains(&mark).then_some(())?;
             let threads = fs::read_dir(entry.path().join("task")).ok()?.flatten();
             let mut states =
                 threads.flat_map(|thread| fs::read_to_string(thread.path().join("stat")));

@@ -54,15 +54,7 @@ impl Cause {
             (_, Some("NOAUTH")) => Self::NoPassword,
             (_, Some("MOVED" | "ASK")) => Self::Redirected(said()),
             (_, Some("OOM")) => Self::Full,
-            (_, Some("WRONGPASS")) => Self::WrongPassword,
-            // A server that does not know a command quotes the start of its arguments.
-            (ErrorKind::AuthenticationFailed | ErrorKind::RESP3NotSupported, _)
-                if error.to_string().contains("unknown command") =>
-            {
-                Self::WrongPassword
-            }
             (_, Some(_)) => Self::Refused(said()),
-            (ErrorKind::AuthenticationFailed, None) => Self::WrongPassword,
             (ErrorKind::Parse, None) => Self::NotRedis,
             (_, None) => Self::Unreachable(said()),
         }

@@ -15,6 +15,7 @@ pub use temporary::memory_file;
 use super::stage::{MEMORY_ROOT, Stage, Staged, TEMPORARY_ROOT};
 use crate::cache::inputs::{read_file, read_folder};
 use crate::codec::{Digest, as_path};
+use crate::machine::is_passing;
 use crate::model::Input;
 use bstr::{BString, ByteSlice};
 use rustix::fs::{Mode, OFlags};
@@ -131,8 +132,13 @@ pub fn open(path: &[u8], flags: OFlags) -> Answer<OwnedFd> {
             }
             Answer::Done(rustix::fs::open(as_path(&real), flags, Mode::from_raw_mode(0o666)))
         }),
-        _ if is_write => change(path, |temporary, path| temporary.open(path, flags)),
-        Place::Temporary(path) => Answer::Done(with(|files| files.temporary.open(path, flags))),
+        Place::Temporary(path) => Answer::Done(with(|files| {
+            files.temporary.open(path, flags).map_err(|error| match is_passing(&error) {
+                true => errno(files.failure.get_or_insert(error)),
+                false => errno(&error),
+            })
+        })),
+        _ if is_write => change(path, |_, _| Err(Errno::ROFS)),
         Place::Stage(path) => {
             // With no lock held, as it may fork.
             let supplied = with(|files| files.supplier).and_then(|supplier| supplier(path));
@@ -148,13 +154,9 @@ pub fn open(path: &[u8], flags: OFlags) -> Answer<OwnedFd> {
 pub fn stat(path: &[u8]) -> Answer<libc::stat> {
     with(|files| match place(path) {
         Place::Stage(path) => Answer::Done(files.find_staged(path).map(|(status, _)| status)),
-        Place::Temporary(path) => {
-            Answer::Done(files.temporary.find(path).and_then(|(path, file)| {
-                let size =
-                    file.map(rustix::fs::fstat).transpose()?.map(|file| file.st_size as usize);
-                Ok(status_in_memory(&[TEMPORARY_ROOT.as_bytes(), &path].concat(), size))
-            }))
-        }
+        Place::Temporary(path) => Answer::Done(files.temporary.find(path).map(|(path, size)| {
+            status_in_memory(&[TEMPORARY_ROOT.as_bytes(), &path].concat(), size)
+        })),
         Place::Host(real) => {
             files.note_hosts_path(path);
             Answer::Done(files.look(path, &real).and_then(|_| host::stat(&real)))
@@ -280,10 +282,13 @@ impl Files {
     /// The record has `path`, which the host will check. We reach that file by `real`.
     fn look(&mut self, path: &[u8], real: &[u8]) -> rustix::io::Result<Metadata> {
         let metadata = fs::metadata(as_path(real));
-        self.observer.see(match &metadata {
-            Ok(metadata) => Input::present(path, metadata, None),
-            Err(_) => Input::absent(path),
-        });
+        match &metadata {
+            Ok(metadata) => self.observer.see(Input::present(path, metadata, None)),
+            Err(error) if is_passing(error) => {
+                self.observer.spoil(Unrepeatable::Unreadable(path.into()))
+            }
+            Err(_) => self.observer.see(Input::absent(path)),
+        }
         metadata.map_err(|error| errno(&error))
     }
 
@@ -298,6 +303,9 @@ impl Files {
                     .map_or_else(|no| Answer::Done(Err(no)), |_| Answer::PassOn);
             }
         };
+        if read.as_ref().is_err_and(is_passing) {
+            self.observer.spoil(Unrepeatable::Unreadable(path.into()));
+        }
         let Ok(metadata) = read else {
             // COMGR takes a seed for the names of temporary files, and looks where it was loaded from.
             let is_harmless = [&b"/dev/urandom"[..], b"/proc/self/maps"].contains(&path);

@@ -14,6 +14,8 @@ pub enum Unrepeatable {
     Clock,
     #[error("it reads {0}, which is no regular file or cannot be read")]
     Special(BString),
+    #[error("reading {0} failed")]
+    Unreadable(BString),
     #[error("{0} changed while it ran")]
     Changed(BString),
     #[error("it writes {0}")]

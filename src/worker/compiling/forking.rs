@@ -32,7 +32,8 @@ pub fn fork(supervisor: &Channel) -> io::Result<Side> {
         }
         child => Ok((Side::Parent, child as i32)),
     };
-    let message: Forked = forked.as_ref().map(|(_, child)| *child).map_err(ToString::to_string);
+    let errno = |error: &io::Error| error.raw_os_error().unwrap_or_default();
+    let message: Forked = forked.as_ref().map(|(_, child)| *child).map_err(errno);
     let _ = supervisor.send(&message, FOREVER);
     forked.map(|(side, _)| side)
 }
@@ -69,8 +70,11 @@ pub fn serve(control: Channel, working_set: Option<&WorkingSet>) -> (Channel, Or
 }
 
 fn stand_in_for(Principal { process, attributes }: Principal, folder: Option<&OwnedFd>) {
-    // If the host cannot search its folder, no relative path may lead anywhere.
-    if folder.is_none_or(|folder| fchdir(folder).is_err()) {
+    // If the host cannot search its folder, no relative path may lead anywhere. Nor may it if the
+    // folder was removed, in which the clang of ROCm 6.4 crashes.
+    let is_removed =
+        || std::env::current_dir().is_err_and(|why| why.kind() == io::ErrorKind::NotFound);
+    if folder.is_none_or(|folder| fchdir(folder).is_err() || is_removed()) {
         let _ = std::env::set_current_dir("/proc/self/fdinfo");
     }
     umask(Mode::from_raw_mode(attributes.umask));

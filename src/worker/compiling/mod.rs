@@ -33,6 +33,10 @@ pub fn main(channel: Channel) -> io::Result<()> {
     let (channel, order) = forking::serve(channel, None);
     let report = match order {
         Order::Plain(request) => done(Ok(compiler.plain(&request))),
+        Order::Frugal(request) => {
+            heap::stop();
+            done(Ok(compiler.plain(&request)))
+        }
         Order::Compile(plan) => paused::begin(&compiler, channel, plan),
         Order::ListIdentifiers => forking::exit(),
     };

@@ -15,7 +15,7 @@ const MOST_RUNS: usize = 4096;
 /// Each fork that takes notes adds its pages to those of the ones before.
 const NOTE_TAKERS: usize = 3;
 /// A larger compile takes so long that its faults do not matter.
-const MOST_FRESH_HEAP: usize = 16 << 20;
+pub const MOST_FRESH_HEAP: usize = 16 << 20;
 
 /// Bits of an entry in `/proc/self/pagemap`.
 const PRESENT: u64 = 1 << 63;

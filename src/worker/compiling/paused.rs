@@ -256,7 +256,7 @@ impl Session {
         // The request's channel must close with its compile, so /dev/null takes its place.
         let _ = rustix::io::dup2(rustix::stdio::stdin(), &mut self.channel.0);
         forking::let_go_of_the_host();
-        heap::use_huge_pages();
+        heap::prepare_for_forks(pages::MOST_FRESH_HEAP);
         self.working_set = WorkingSet::new().ok();
         let order;
         (self.channel, order) = forking::serve(control, self.working_set);

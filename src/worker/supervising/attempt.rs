@@ -5,6 +5,7 @@ use super::checkpoints::{Checkpoint, Checkpoints, Paused, RootClaim};
 use super::process::{FORK_TIMEOUT, Fork, Forker, Process};
 use super::recovery::Setback;
 use crate::compiler::log::last_words;
+use crate::machine::limits;
 use crate::model::Outcome;
 use crate::protocol::{Broken, Channel, Patience, within};
 use crate::reuse::tree::{self, Opening, Program};
@@ -87,13 +88,21 @@ impl Fork {
     }
 
     fn cause_of_death(&mut self, watch: &Watch) -> Setback {
-        let status = self.process.wait();
+        const NO_MEMORY: [&str; 3] = ["out of memory", "bad_alloc", "memory allocation of"];
+        // It may only have closed its channel.
+        self.process.kill();
+        let (status, last_words) = (self.process.wait(), last_words(&self.printed()));
         match status.signal() {
-            Some(libc::SIGKILL) if super::watch::has_seen_a_new_oom_kill() => watch.out_of_memory(),
+            Some(libc::SIGKILL) if super::watch::has_seen_a_new_oom_kill() => {
+                watch.out_of_memory(limits::memory().limit)
+            }
             Some(libc::SIGKILL | libc::SIGTERM | libc::SIGINT | libc::SIGHUP) => {
                 Setback::Killed(status)
             }
-            _ => Setback::Crashed(status, last_words(&self.printed())),
+            _ if NO_MEMORY.iter().any(|words| last_words.contains(words)) => {
+                watch.out_of_memory(limits::on_allocation())
+            }
+            _ => Setback::Crashed(status, last_words),
         }
     }
 }

@@ -1,15 +1,15 @@
 //! The checkpoints that all requests share, with their processes and spare forks.
 
+use super::budget::Budget;
 use super::process::{Fork, Forker};
 use super::recovery::Setback;
 use crate::codec::Digest;
 use crate::compiler::stage::Stage;
-use crate::machine;
 use crate::protocol::Patience;
 use crate::reuse::cuts::Cut;
 use crate::reuse::macros::Identifiers;
 use crate::reuse::plan::RecentPrograms;
-use crate::reuse::tree::{self, Opening, Program, Tree};
+use crate::reuse::tree::{self, Opening, Program, Size, Tree};
 use crate::reuse::{Declined, parts};
 use crate::worker::messages::{Objection, Order, Principal, Report};
 use parking_lot::{Condvar, Mutex};
@@ -19,8 +19,6 @@ use std::time::Duration;
 
 /// A checkpoint goes when this many programs in a row had to be compiled again without it.
 const MOST_DOUBTS: usize = 3;
-/// Checkpoints take no more than this, nor more than a quarter of the memory that is to be had.
-const LARGEST_BUDGET: u64 = 320 << 20;
 
 pub struct Paused {
     pub forker: Forker,
@@ -35,6 +33,7 @@ pub type Checkpoint = Arc<tree::Checkpoint<Paused>>;
 #[derive(Default)]
 pub struct Checkpoints {
     pub tree: Mutex<Tree<Paused>>,
+    budget: Mutex<Budget>,
     pub recent: Mutex<RecentPrograms>,
     /// The oldest come first.
     spares: Mutex<Vec<(Checkpoint, Fork)>>,
@@ -123,12 +122,26 @@ impl Checkpoints {
         Ok(())
     }
 
+    pub fn budget(&self) -> Budget {
+        *self.budget.lock()
+    }
+
+    pub fn set_budget(&self, budget: Budget) {
+        *self.budget.lock() = budget;
+        self.shrink_to(budget.into(), budget.spares);
+    }
+
+    /// The bytes and the processes that checkpoints and spares take.
+    pub fn held(&self) -> (u64, usize) {
+        let Size { bytes, count } = self.tree.lock().size();
+        (bytes, count + self.spares.lock().len())
+    }
+
     pub fn add(&self, checkpoint: &Checkpoint) {
-        let held = self.tree.lock().size();
-        let budget = LARGEST_BUDGET.min(machine::available_memory().saturating_add(held) / 4);
+        let most = self.budget().into();
         // One that cannot stay must not push the others out first.
-        if checkpoint.size_with_ancestors() <= budget {
-            let evicted = self.tree.lock().add(checkpoint, budget);
+        if checkpoint.size_with_ancestors().fits_in(most) {
+            let evicted = self.tree.lock().add(checkpoint, most);
             self.dismiss(&evicted);
         }
     }
@@ -153,9 +166,26 @@ impl Checkpoints {
         self.dismiss(&removed);
     }
 
-    pub fn drop_all(&self) {
-        let evicted = self.tree.lock().shrink_to(0);
+    /// Tells whether there were any.
+    pub fn drop_all(&self) -> bool {
+        let (_, processes) = self.held();
+        self.shrink_to(Size::default(), 0);
+        processes > 0
+    }
+
+    fn shrink_to(&self, most: Size, most_spares: usize) {
+        let evicted = self.tree.lock().shrink_to(most);
         self.dismiss(&evicted);
+        self.keep_spares(most_spares);
+    }
+
+    /// The oldest go.
+    fn keep_spares(&self, most: usize) {
+        let mut spares = self.spares.lock();
+        let excess = spares.len().saturating_sub(most);
+        let oldest: Vec<_> = spares.drain(..excess).collect();
+        drop(spares);
+        drop(oldest);
     }
 
     fn dismiss(&self, gone: &[Checkpoint]) {
@@ -179,16 +209,21 @@ impl Checkpoints {
     pub fn prepare_spare(&self, checkpoint: &Checkpoint, most: usize, patience: Patience) {
         // A spare that is not used slows the compile beside it, so the need must have recurred.
         let before = std::mem::replace(&mut *self.latest.lock(), Arc::downgrade(checkpoint));
-        if before.as_ptr() != Arc::as_ptr(checkpoint) {
+        let most = most.min(self.budget().spares);
+        if before.as_ptr() != Arc::as_ptr(checkpoint) || most == 0 {
             return;
         }
         let Ok(spare) = checkpoint.process.forker.fork(true, patience) else { return };
         let mut spares = self.spares.lock();
         spares.push((checkpoint.clone(), spare));
-        let excess = spares.len().saturating_sub(most);
-        let oldest: Vec<_> = spares.drain(..excess).collect();
         drop(spares);
-        drop(oldest);
+        self.keep_spares(most);
+    }
+}
+
+impl From<Budget> for Size {
+    fn from(budget: Budget) -> Self {
+        Self { bytes: budget.checkpoint_bytes, count: budget.checkpoints }
     }
 }
 

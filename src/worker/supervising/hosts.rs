@@ -1,8 +1,9 @@
 //! The processes that a supervisor serves, and how long it stays for them.
 
 use crate::cache::remote::Remote;
-use crate::machine::stat_field;
 use parking_lot::Mutex;
+use procfs::FromRead;
+use procfs::process::Stat;
 use rustix::process::{Pid, test_kill_process};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -16,7 +17,7 @@ pub const LINGER: Duration = Duration::from_secs(14);
 pub struct Host {
     pub process: i32,
     /// Tells it from a later process with its id. It is unknown where `/proc` hides the host.
-    start_time: Option<String>,
+    start_time: Option<u64>,
     pub remote: Remote,
     /// For the log line of its next compile.
     pub failed_upload: Mutex<Option<String>>,
@@ -31,19 +32,16 @@ impl Host {
 
     fn is_alive(&self) -> bool {
         let exists = |id| test_kill_process(id) != Err(rustix::io::Errno::SRCH);
-        let is_over = |stat: String| {
-            let is_zombie = (stat_field(&stat, 3), stat_field(&stat, 20)) == (Some("Z"), Some("1"));
-            is_zombie
-                || self.start_time.as_deref().is_some_and(|own| stat_field(&stat, 22) != Some(own))
+        let is_over = |stat: Stat| {
+            let is_zombie = (stat.state, stat.num_threads) == ('Z', 1);
+            is_zombie || self.start_time.is_some_and(|own| own != stat.starttime)
         };
         Pid::from_raw(self.process).is_some_and(exists) && !stat(self.process).is_some_and(is_over)
     }
 }
 
-fn stat(process: i32) -> Option<String> {
-    std::fs::read(format!("/proc/{process}/stat"))
-        .ok()
-        .map(|stat| String::from_utf8_lossy(&stat).into())
+pub fn stat(process: i32) -> Option<Stat> {
+    Stat::from_file(format!("/proc/{process}/stat")).ok()
 }
 
 /// A host's claim on the supervisor's staying.
@@ -67,7 +65,7 @@ pub struct Hosts(Mutex<Vec<(Arc<Host>, Lease)>>);
 
 impl Hosts {
     pub fn find_or_add(&self, process: i32) -> Arc<Host> {
-        let start_time = stat(process).and_then(|stat| Some(stat_field(&stat, 22)?.into()));
+        let start_time = stat(process).map(|stat| stat.starttime);
         let mut hosts = self.0.lock();
         let is_it = |host: &Host| host.process == process && host.start_time == start_time;
         if let Some((known, _)) = hosts.iter().find(|(host, _)| is_it(host) && !host.has_ended()) {

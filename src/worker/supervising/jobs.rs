@@ -1,12 +1,12 @@
 //! What the supervisor does for each kind of job.
 
 use super::process::Fork;
+use super::recovery::{NO_FORKS, Setback};
 use super::route::Ambition;
 use super::serving::Server;
 use super::{Supervisor, Watch, probes};
 use crate::cache::{Store, nearest};
 use crate::compiler::unit;
-use crate::error::Result;
 use crate::model::{Assumption, Compile, Options, Outcome, Product, Request, ServedBy, Task};
 use crate::protocol::{Job, Reply, Way, Work};
 use std::sync::Arc;
@@ -18,17 +18,10 @@ impl Supervisor {
         let reply = |reply| watch.reply(&reply);
         match &job.work {
             Work::Serve(request, way) => {
-                let (cores, patience) = (&job.attributes.cores, &|| watch.patience());
-                let Some(permit) =
-                    self.permits.take(host.process, cores, job.has_own_limit, patience)
-                else {
-                    return;
-                };
                 let served = self.serve(request, *way, &store, watch);
-                drop(permit);
-                let failed =
-                    |error| Reply::Served(Outcome::new(ServedBy::Plain, Err(error)).into());
-                let (answer, spent) = served.unwrap_or_else(|error| (failed(error), Vec::new()));
+                watch.return_permit();
+                let (answer, spent) =
+                    served.unwrap_or_else(|setback| (answer_to(setback), Vec::new()));
                 reply(answer);
                 if *way == Way::Fast && job.cache.keeps_results {
                     nearest::remember(&store, request);
@@ -36,10 +29,14 @@ impl Supervisor {
                 spent.into_iter().for_each(Fork::let_finish);
             }
             Work::Identify(context) => {
-                let zygote = self.zygotes.loaded(context).map_err(|error| error.to_string());
+                let zygote = self.zygotes.loaded(context, watch);
+                let zygote = zygote.map_err(|setback| setback.into_error().to_string());
                 reply(Reply::Identified(zygote.and_then(|zygote| zygote.identity(&store))));
             }
-            Work::Probe(context) => reply(Reply::Probed(probes::run_all(self, context, watch))),
+            Work::Probe(context) => {
+                let broken = probes::run_all(self, context, watch);
+                reply(Reply::Probed(broken.map_err(Setback::into_error)));
+            }
             Work::Fetch(key) => {
                 let get = |server| host.remote.get(server, &store, key);
                 let found = job.cache.remote.as_ref().map_or(Ok(None), get);
@@ -64,11 +61,12 @@ impl Supervisor {
         way: Way,
         store: &Store,
         watch: &Watch,
-    ) -> Result<(Reply, Vec<Fork>)> {
-        let zygote = self.zygotes.loaded(&request.context)?;
-        let broken = probes::broken(self, &zygote, (&request.context, store), watch)?;
+    ) -> Result<(Reply, Vec<Fork>), Setback> {
+        let zygote = self.zygotes.loaded(&request.context, watch)?;
+        let broken = &probes::broken(self, &zygote, (&request.context, store), watch)?;
         if broken.contains(&Assumption::MemoryFiles) {
-            return Ok((Reply::Unfit(Assumption::MemoryFiles), Vec::new()));
+            let why = format!("the probe of {} fails", Assumption::MemoryFiles);
+            return Ok((Reply::Unfit(why), Vec::new()));
         }
         if way == Way::Fast && !zygote.has_identity() {
             // A new toolchain's libraries are read while the first compile runs.
@@ -79,9 +77,15 @@ impl Supervisor {
             true => &with_unit_id_as_option(request),
             false => request,
         };
+        watch.take_permit()?;
         let server = Server { supervisor: self, checkpoints: &self.checkpoints, broken, watch };
-        let ambition = if way == Way::Fast { Ambition::Full } else { Ambition::Plain };
-        let (mut outcome, spent) = server.serve(request, zygote.clone(), ambition);
+        // A compile holds the checkpoints that it leaves, even those that cannot stay after it.
+        let ambition = match (way, self.checkpoints.budget().checkpoints) {
+            (Way::Plain, _) | (_, 0) => Ambition::Plain,
+            (_, 1..4) => Ambition::RootOnly,
+            _ => Ambition::Full,
+        };
+        let (mut outcome, spent) = server.serve(request, zygote.clone(), ambition)?;
         if broken.contains(&Assumption::FileRecord) || broken.contains(&Assumption::Clock) {
             outcome.inputs = None;
         } else if way == Way::Fast {
@@ -89,6 +93,13 @@ impl Supervisor {
         }
         outcome.remarks.extend(watch.host.failed_upload.lock().take());
         Ok((Reply::Served(outcome.into()), spent))
+    }
+}
+
+fn answer_to(setback: Setback) -> Reply {
+    match setback {
+        Setback::ForkUnsupported => Reply::Unfit(NO_FORKS.into()),
+        _ => Reply::Served(Outcome::new(ServedBy::Plain, Err(setback.into_error())).into()),
     }
 }
 

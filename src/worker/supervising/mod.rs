@@ -1,9 +1,11 @@
 //! The supervisor. It takes its hosts' jobs, each on a thread, and owns every other process.
 
 mod attempt;
+mod budget;
 mod checkpoints;
 mod fast_path;
 mod hosts;
+mod intake;
 mod jobs;
 mod permits;
 mod probes;
@@ -18,10 +20,12 @@ mod zygote;
 pub use startup::forget_the_host;
 
 use crate::error::{Error, ErrorKind};
-use crate::model::{Outcome, ServedBy};
-use crate::protocol::{Channel, FOREVER, Job, Reply, View, handshake, within};
+use crate::protocol::{Channel, FOREVER, Patience, View, handshake};
+use budget::{Budget, Supply};
 use checkpoints::Checkpoints;
-use hosts::{Host, Hosts, LINGER};
+use hosts::{Hosts, LINGER};
+use intake::Intake;
+use parking_lot::{Mutex, MutexGuard};
 use permits::Permits;
 use rustix::event::{PollFd, PollFlags, poll};
 use startup::Door;
@@ -35,13 +39,13 @@ use zygote::Zygotes;
 
 /// How often the main thread looks whether the hosts are still there.
 const TICK: Duration = Duration::from_millis(200);
-/// It has room for the largest link.
-const LONGEST_JOB: usize = 2 << 30;
+const BUDGET_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 struct Supervisor {
     hosts: Hosts,
-    permits: Permits,
+    intake: Intake,
+    permits: Arc<Permits>,
     checkpoints: Checkpoints,
     zygotes: Zygotes,
 }
@@ -50,6 +54,7 @@ pub fn main(control: Channel, first_host: i32) -> io::Result<()> {
     let Some(door) = startup::detach(control)? else { return Ok(()) };
     let supervisor = &Supervisor::default();
     watch::has_seen_a_new_oom_kill();
+    supervisor.revise_budget();
     supervisor.hosts.stay_for(&supervisor.hosts.find_or_add(first_host), LINGER);
     thread::scope(|scope| {
         match door {
@@ -68,14 +73,14 @@ impl Supervisor {
         listener: &UnixListener,
         view: &Arc<View>,
     ) {
-        self.while_wanted(LINGER, || {
+        self.while_wanted(scope, LINGER, || {
             let _ =
                 poll(&mut [PollFd::new(listener, PollFlags::IN)], TICK.try_into().ok().as_ref());
             match listener.accept() {
                 Ok((socket, _)) => {
                     let channel = Channel(socket.into());
                     if let Ok(process) = handshake::peer_of_same_user(&channel) {
-                        self.take(scope, channel, process, Some(view.clone()));
+                        self.take(channel, process, Some(view.clone()));
                     }
                 }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
@@ -93,7 +98,7 @@ impl Supervisor {
         host: i32,
         ids: (u32, u32),
     ) {
-        self.while_wanted(Duration::ZERO, || {
+        self.while_wanted(scope, Duration::ZERO, || {
             if !control.has_news(TICK) {
                 return true;
             }
@@ -101,7 +106,7 @@ impl Supervisor {
             let has_kept_its_ids =
                 |job: &Channel| job.peer().is_ok_and(|peer| (peer.uid, peer.gid) == ids);
             for channel in passed.into_iter().map(Channel).filter(has_kept_its_ids) {
-                self.take(scope, channel, host, None);
+                self.take(channel, host, None);
             }
             true
         });
@@ -109,11 +114,21 @@ impl Supervisor {
     }
 
     /// Repeats `step` until it gives `false`, or no host wants the supervisor any more.
-    fn while_wanted(&self, linger: Duration, mut step: impl FnMut() -> bool) {
-        let mut last_look = Instant::now();
+    fn while_wanted<'a>(
+        &'a self,
+        scope: &'a Scope<'a, '_>,
+        linger: Duration,
+        mut step: impl FnMut() -> bool,
+    ) {
+        let (mut last_tick, mut last_budget) = (Instant::now(), Instant::now());
         while step() {
-            if last_look.elapsed() >= TICK {
-                last_look = Instant::now();
+            self.dispatch(scope);
+            if last_budget.elapsed() >= BUDGET_INTERVAL {
+                last_budget = Instant::now();
+                self.revise_budget();
+            }
+            if last_tick.elapsed() >= TICK {
+                last_tick = Instant::now();
                 if !self.hosts.is_anyone_left(linger) {
                     return;
                 }
@@ -121,41 +136,22 @@ impl Supervisor {
         }
     }
 
-    /// With a view, the host must first show that it has the same.
-    fn take<'a>(
-        &'a self,
-        scope: &'a Scope<'a, '_>,
-        channel: Channel,
-        process: i32,
-        view: Option<Arc<View>>,
-    ) {
-        let (channel, host) = (Arc::new(channel), self.hosts.find_or_add(process));
-        let (own, is_private) = (channel.clone(), view.is_none());
-        let work = move || {
-            if view.is_none_or(|view| handshake::admit(&own, process, &view).is_ok()) {
-                self.receive_job(&own, &host);
-            }
-        };
-        // A shared supervisor's host turns to a private one when it is hung up on.
-        if let (Err(error), true) = (thread::Builder::new().spawn_scoped(scope, work), is_private) {
-            let _ = channel.receive::<Job>(&within(TICK));
-            let outcome = Outcome::new(ServedBy::Plain, Err(cannot_start(error)));
-            let _ = channel.send(&Reply::Served(outcome.into()), &within(TICK));
-        }
-    }
-
-    fn receive_job(&self, channel: &Channel, host: &Arc<Host>) {
-        let while_it_lives = || (!host.has_ended()).then_some(TICK);
-        if let Ok((job, mut folder)) = channel.receive_at_most::<Job>(LONGEST_JOB, &while_it_lives)
-        {
-            self.work(&job, &Watch::new(channel, host, &job, folder.pop()));
-            self.hosts.stay_for(host, job.idle);
-        }
+    fn revise_budget(&self) {
+        let (bytes, processes) = self.checkpoints.held();
+        let supply = Supply::measure(bytes, processes + 2 * self.intake.threads());
+        self.checkpoints.set_budget(Budget::of(supply));
     }
 }
 
 fn cannot_start(cause: impl std::fmt::Display) -> Error {
-    ErrorKind::Unavailable.because(format!(
-        "cannot start the compiler's process: {cause}; is there a limit on processes or memory?"
-    ))
+    ErrorKind::Unavailable.because(format!("cannot start the compiler's process: {cause}"))
+}
+
+/// `None` if `patience` ends first.
+fn lock_within<'a, T>(mutex: &'a Mutex<T>, patience: Patience) -> Option<MutexGuard<'a, T>> {
+    loop {
+        if let Some(guard) = mutex.try_lock_for(patience()?) {
+            return Some(guard);
+        }
+    }
 }

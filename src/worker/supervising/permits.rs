@@ -3,20 +3,29 @@
 use crate::machine;
 use crate::protocol::Patience;
 use parking_lot::{Condvar, Mutex};
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
-use std::sync::OnceLock;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// No host waits longer for its first permit, and no older permit keeps it waiting at all. So a
 /// compile that never ends holds up nobody else.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
+/// Who asks for a permit.
+#[derive(Clone, Debug, Default)]
+pub struct Applicant {
+    pub host: i32,
+    pub cores: Vec<usize>,
+    pub has_own_limit: bool,
+    /// It has lacked memory or a process, and waits until no other compile runs.
+    pub needs_solitude: bool,
+}
+
 #[derive(Clone, Debug)]
 struct Ticket {
     number: u64,
-    host: i32,
-    cores: Vec<usize>,
-    has_own_limit: bool,
+    applicant: Applicant,
     /// When it began to wait, or to run.
     since: Instant,
 }
@@ -27,30 +36,51 @@ struct Queue {
     running: Vec<Ticket>,
     waiting: Vec<Ticket>,
     issued: u64,
+    /// How many the cgroup's quota and the free memory allow. It is measured again after a pause.
+    most: OnceCell<usize>,
 }
 
 impl Queue {
-    fn cores(&self) -> usize {
-        let tickets = self.running.iter().chain(&self.waiting);
-        BTreeSet::from_iter(tickets.flat_map(|ticket| &ticket.cores)).len().max(1)
+    fn tickets(&self) -> impl Iterator<Item = &Ticket> {
+        self.running.iter().chain(&self.waiting)
+    }
+
+    fn capacity(&self) -> usize {
+        let cores = BTreeSet::from_iter(self.tickets().flat_map(|ticket| &ticket.applicant.cores));
+        cores.len().clamp(1, *self.most.get_or_init(machine::workers))
     }
 
     /// The number of the waiting ticket that may run now. The host with the fewest permits is first.
-    fn next(&self, capacity: usize, now: Instant) -> Option<u64> {
-        let held =
-            |ticket: &Ticket| self.running.iter().filter(|other| other.host == ticket.host).count();
+    fn next(&self, capacity: impl Fn() -> usize, now: Instant) -> Option<u64> {
+        let needs_solitude = |ticket: &&Ticket| ticket.applicant.needs_solitude;
+        if self.running.is_empty() {
+            let first = self.waiting.iter().find(needs_solitude).or(self.waiting.first());
+            return first.map(|ticket| ticket.number);
+        }
+        let held = |ticket: &Ticket| {
+            self.running
+                .iter()
+                .filter(|other| other.applicant.host == ticket.applicant.host)
+                .count()
+        };
         let is_old = |ticket: &Ticket| now - ticket.since >= LONGEST_WAIT;
         let young = self.running.iter().filter(|ticket| !is_old(ticket)).count();
-        let may_run = |ticket: &&Ticket| {
-            self.running.len() < capacity
-                || ticket.has_own_limit
-                || held(ticket) == 0 && (young < capacity || is_old(ticket))
+        let is_draining = self.tickets().any(|ticket| needs_solitude(&ticket));
+        let may_run = |ticket: &&Ticket| match held(ticket) {
+            _ if needs_solitude(ticket) => false,
+            0 if is_old(ticket) => true,
+            0 if young < capacity() && !needs_solitude(&&self.running[0]) => true,
+            _ if is_draining => false,
+            _ => ticket.applicant.has_own_limit || self.running.len() < capacity(),
         };
-        self.waiting
-            .iter()
-            .filter(may_run)
-            .min_by_key(|ticket| held(ticket))
-            .map(|ticket| ticket.number)
+        let first = self.waiting.iter().filter(may_run).min_by_key(|ticket| held(ticket));
+        first.map(|ticket| ticket.number)
+    }
+
+    /// How long it is until a ticket grows old, which is all that changes without a notice.
+    fn time_to_next_change(&self, now: Instant) -> Duration {
+        let left = self.tickets().filter_map(|ticket| LONGEST_WAIT.checked_sub(now - ticket.since));
+        left.min().unwrap_or(LONGEST_WAIT)
     }
 }
 
@@ -58,59 +88,68 @@ impl Queue {
 pub struct Permits {
     queue: Mutex<Queue>,
     changed: Condvar,
-    /// By the cgroup's quota and the free memory.
-    most: OnceLock<usize>,
 }
 
-pub struct Permit<'a>(&'a Permits, u64);
+pub struct Permit(Arc<Permits>, u64);
 
 impl Permits {
     /// `None` if the job is cancelled first.
-    pub fn take(
-        &self,
-        host: i32,
-        cores: &[usize],
-        has_own_limit: bool,
-        patience: Patience,
-    ) -> Option<Permit<'_>> {
+    pub fn take(self: &Arc<Self>, applicant: Applicant, patience: Patience) -> Option<Permit> {
         let mut queue = self.queue.lock();
         queue.issued += 1;
-        let ticket = Ticket {
-            number: queue.issued,
-            host,
-            cores: cores.into(),
-            has_own_limit,
-            since: Instant::now(),
-        };
+        let number = queue.issued;
+        let ticket = Ticket { number, applicant, since: Instant::now() };
         queue.waiting.push(ticket.clone());
-        let mut is_admitted = true;
-        while is_admitted
-            && queue.next(self.capacity(&queue), Instant::now()) != Some(ticket.number)
-        {
-            is_admitted = patience().map(|wait| self.changed.wait_for(&mut queue, wait)).is_some();
+        let mut is_wanted = true;
+        loop {
+            let now = Instant::now();
+            if !is_wanted || queue.next(|| queue.capacity(), now) == Some(number) {
+                break;
+            }
+            let wait = queue.time_to_next_change(now);
+            self.changed.wait_for(&mut queue, wait);
+            is_wanted = patience().is_some();
         }
-        queue.waiting.retain(|other| other.number != ticket.number);
+        queue.waiting.retain(|other| other.number != number);
         self.changed.notify_all();
-        is_admitted.then(|| {
+        is_wanted.then(|| {
             queue.running.push(Ticket { since: Instant::now(), ..ticket });
-            Permit(self, ticket.number)
+            Permit(self.clone(), number)
         })
     }
 
     /// How many spare forks there may be, if a core is idle to make one.
     pub fn room_for_spares(&self) -> Option<usize> {
         let queue = self.queue.lock();
-        (queue.running.len() < self.capacity(&queue)).then_some(queue.running.len() + 1)
-    }
-
-    fn capacity(&self, queue: &Queue) -> usize {
-        queue.cores().min(*self.most.get_or_init(machine::workers))
+        (queue.running.len() < queue.capacity()).then_some(queue.running.len() + 1)
     }
 }
 
-impl Drop for Permit<'_> {
+/// Where a compile stands among those that run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Seniority {
+    Alone,
+    Youngest,
+    Older,
+}
+
+impl Permit {
+    pub fn seniority(&self) -> Seniority {
+        match &self.0.queue.lock().running[..] {
+            [_] => Seniority::Alone,
+            [.., last] if last.number == self.1 => Seniority::Youngest,
+            _ => Seniority::Older,
+        }
+    }
+}
+
+impl Drop for Permit {
     fn drop(&mut self) {
-        self.0.queue.lock().running.retain(|ticket| ticket.number != self.1);
+        let mut queue = self.0.queue.lock();
+        queue.running.retain(|ticket| ticket.number != self.1);
+        if queue.tickets().next().is_none() {
+            queue.most.take();
+        }
         self.0.changed.notify_all();
     }
 }
@@ -119,16 +158,20 @@ impl Drop for Permit<'_> {
 mod tests {
     use super::*;
 
-    /// A ticket is its host's letter, in capitals if it is old, and with `!` if that has its own limit.
+    /// A ticket is its host's letter, in capitals if it is old. `!` says that the host has its own
+    /// limit, and `.` that the compile needs solitude.
     #[test]
     fn the_next_permit_goes_to_the_host_with_the_fewest() {
         let start = Instant::now();
         let now = start + LONGEST_WAIT;
         let ticket = |(number, text): (u64, &str)| Ticket {
             number,
-            host: text.as_bytes()[0].to_ascii_lowercase().into(),
-            cores: Vec::new(),
-            has_own_limit: text.ends_with('!'),
+            applicant: Applicant {
+                host: text.as_bytes()[0].to_ascii_lowercase().into(),
+                cores: Vec::new(),
+                has_own_limit: text.ends_with('!'),
+                needs_solitude: text.ends_with('.'),
+            },
             since: if text.starts_with(char::is_uppercase) { start } else { now },
         };
         let tickets = |text: &str| (0..).zip(text.split_whitespace()).map(ticket).collect();
@@ -140,9 +183,15 @@ mod tests {
             ("A b", "a b c", Some(2)),
             ("A A", "A", None),
             ("a! a!", "b a!", Some(1)),
+            ("", "a b.", Some(1)),
+            ("a", "B. a!", None),
+            ("A", "B. c", Some(1)),
+            ("a.", "a! b", None),
+            ("a.", "A! B", Some(1)),
         ] {
-            let queue = Queue { running: tickets(running), waiting: tickets(waiting), issued: 0 };
-            assert_eq!(queue.next(2, now), next, "{running} / {waiting}");
+            let queue =
+                Queue { running: tickets(running), waiting: tickets(waiting), ..Queue::default() };
+            assert_eq!(queue.next(|| 2, now), next, "{running} / {waiting}");
         }
     }
 }

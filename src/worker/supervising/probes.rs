@@ -1,15 +1,16 @@
 //! A probe for each assumption about the compiler: programs that go wrong unless it holds.
 
 use super::checkpoints::Checkpoints;
+use super::recovery::Setback;
 use super::route::Ambition;
 use super::serving::Server;
 use super::zygote::Zygote;
-use super::{Supervisor, Watch};
+use super::{Supervisor, Watch, lock_within};
 use crate::cache::{Kind, Store};
 use crate::codec::digest;
 use crate::compiler::files::memory_file;
 use crate::compiler::unit;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind};
 use crate::model::options::{Defaults, split_words};
 use crate::model::{
     Assumption, COMGR_DEBUGGING, Compile, Context, Options, Outcome, Product, Request, ServedBy,
@@ -19,6 +20,7 @@ use bstr::ByteSlice;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
+type Result<T> = std::result::Result<T, Setback>;
 type Probe = fn(&Prober) -> Result<bool>;
 
 /// Each runs with what the earlier ones have turned off.
@@ -40,30 +42,33 @@ const BARE: &str = "--hiprtc-no-builtin-header -nogpuinc -nogpulib";
 
 /// The assumptions that do not hold. The probes run once for a compiler that is newer than the
 /// tested ones, and not at all for others.
-pub fn broken<'a>(
+pub fn broken(
     supervisor: &Supervisor,
-    zygote: &'a Zygote,
+    zygote: &Zygote,
     (context, store): (&Context, &Store),
     watch: &Watch,
-) -> Result<&'a [Assumption]> {
+) -> Result<Vec<Assumption>> {
     if zygote.is_tested() {
-        return Ok(&[]);
+        return Ok(Vec::new());
     }
-    let _one_at_a_time = zygote.probing.lock();
-    if let Some(known) = zygote.broken.get() {
-        return Ok(known);
+    // Whoever runs the probes may be waiting for all permits to return.
+    watch.return_permit();
+    let mut known = lock_within(&zygote.broken, &|| watch.patience()).ok_or(Setback::Cancelled)?;
+    if let Some(known) = &*known {
+        return Ok(known.clone());
     }
     let key =
         zygote.identity(store).map(|identity| digest(&("probes", identity, &context.environment)));
-    let broken = match key.as_ref().ok().and_then(|key| store.get(Kind::Note, key)) {
-        Some(stored) => stored,
-        None => {
-            let broken = run_all(supervisor, context, watch)?;
-            key.iter().for_each(|key| store.put(Kind::Note, key, &broken));
-            broken
-        }
-    };
-    Ok(zygote.broken.get_or_init(|| broken))
+    if let Some(stored) = key.as_ref().ok().and_then(|key| store.get(Kind::Note, key)) {
+        return Ok(known.insert(stored).clone());
+    }
+    let broken = run_all(supervisor, context, watch)?;
+    // A probe that the machine has disturbed can only find too much, but that must not be kept.
+    if !watch.was_disturbed.get() {
+        key.iter().for_each(|key| store.put(Kind::Note, key, &broken));
+        *known = Some(broken.clone());
+    }
+    Ok(broken)
 }
 
 pub fn run_all(
@@ -122,11 +127,11 @@ impl Prober<'_> {
     fn compile(&self, compile: &Compile, ambition: Ambition) -> Result<Outcome> {
         let request =
             Request { context: self.context.clone(), task: Task::Compile(compile.clone()) };
-        let zygote = self.server.supervisor.zygotes.loaded(self.context)?;
-        let (outcome, _) = self.server.serve(&Arc::new(request), zygote, ambition);
+        let zygote = self.server.supervisor.zygotes.loaded(self.context, self.server.watch)?;
+        let (outcome, _) = self.server.serve(&Arc::new(request), zygote, ambition)?;
         match outcome.failure {
             Some(kind @ (ErrorKind::Cancelled | ErrorKind::Unavailable)) => {
-                Err(Error::from_log(kind, outcome.output.log))
+                Err(Setback::Failed(Error::from_log(kind, outcome.output.log)))
             }
             _ => Ok(outcome),
         }
@@ -153,7 +158,7 @@ fn memory_files(prober: &Prober) -> Result<bool> {
 
 fn file_record(prober: &Prober) -> Result<bool> {
     const TEXT: &[u8] = b"#if __has_include(</absent>)\n#endif\n";
-    let file = memory_file(TEXT).map_err(crate::compiler::stage::cannot_write)?;
+    let file = memory_file(TEXT).map_err(|error| Setback::refused(&error))?;
     let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
     let inputs = prober.plain(&format!("#include <{path}>"), "", "")?.inputs.unwrap_or_default();
     let has = |path: &str, contents| {

@@ -1,19 +1,21 @@
 //! The supervisor's children. Dropping one kills and reaps it.
 
+use super::hosts::stat;
 use super::recovery::Setback;
 use crate::compiler::files::memory_file;
-use crate::machine::stat_field;
 use crate::protocol::{Broken, Channel, Patience, within};
 use crate::worker::messages::{ForkNow, Forked};
 use bstr::BString;
+use parking_lot::Mutex;
+use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
-use std::sync::{LazyLock, mpsc};
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
@@ -32,7 +34,9 @@ impl Process {
     /// Waits for a fork to be announced. Cancelling does not end that, or nobody would reap it.
     pub fn announced_on(channel: &Channel) -> Result<Self, Setback> {
         let forked: Forked = channel.receive(&within(FORK_TIMEOUT)).or(Err(Setback::ForkerLost))?;
-        forked.map(Self::adopt).map_err(Setback::ForkRefused)
+        forked
+            .map(Self::adopt)
+            .map_err(|errno| Setback::of_fork(&io::Error::from_raw_os_error(errno)))
     }
 
     pub fn kill(&self) {
@@ -42,34 +46,38 @@ impl Process {
     /// All children start from one thread that never ends, as they are killed when theirs does.
     pub fn spawn(command: Command) -> io::Result<Self> {
         type Order = (Command, mpsc::Sender<io::Result<u32>>);
-        static SPAWNER: LazyLock<mpsc::Sender<Order>> = LazyLock::new(|| {
-            let (sender, orders) = mpsc::channel::<Order>();
-            let spawn = |(mut command, answer): Order| {
-                drop(answer.send(command.spawn().map(|child| child.id())))
-            };
-            let _ = thread::Builder::new().spawn(move || orders.into_iter().for_each(spawn));
-            sender
-        });
+        static SPAWNER: Mutex<Option<mpsc::Sender<Order>>> = Mutex::new(None);
+        let mut spawner = SPAWNER.lock();
+        let spawner = match &mut *spawner {
+            Some(running) => running,
+            missing => {
+                let (sender, orders) = mpsc::channel::<Order>();
+                let spawn = |(mut command, answer): Order| {
+                    drop(answer.send(command.spawn().map(|child| child.id())))
+                };
+                thread::Builder::new().spawn(move || orders.into_iter().for_each(spawn))?;
+                missing.insert(sender)
+            }
+        };
         let (answer, id) = mpsc::channel();
-        let _ = SPAWNER.send((command, answer));
-        Ok(Self::adopt(id.recv().unwrap_or(Err(io::ErrorKind::WouldBlock.into()))? as i32))
+        let _ = spawner.send((command, answer));
+        Ok(Self::adopt(id.recv().map_err(io::Error::other)?? as i32))
     }
 
     /// For one that has closed its channel: how it ended.
     pub fn wait(&mut self) -> ExitStatus {
-        let status = self.0.take().and_then(|id| waitpid(Some(id), WaitOptions::empty()).ok()?);
+        let status = self
+            .0
+            .take()
+            .and_then(|id| retry_on_intr(|| waitpid(Some(id), WaitOptions::empty())).ok()?);
         ExitStatus::from_raw(status.map_or(libc::SIGKILL, |(_, status)| status.as_raw()))
     }
 
     /// The clock ticks that it has run for, and its resident bytes.
     pub fn usage(&self) -> (u64, u64) {
-        let status = self
-            .0
-            .and_then(|id| fs::read_to_string(format!("/proc/{id}/stat")).ok())
-            .unwrap_or_default();
-        let field =
-            |number| stat_field(&status, number).and_then(|field| field.parse().ok()).unwrap_or(0);
-        (field(14) + field(15), field(24) * rustix::param::page_size() as u64)
+        let page_size = rustix::param::page_size() as u64;
+        let stat = self.0.and_then(|id| stat(id.as_raw_pid()));
+        stat.map_or((0, 0), |stat| (stat.utime + stat.stime, stat.rss * page_size))
     }
 }
 
@@ -94,7 +102,7 @@ pub struct Fork {
 
 impl Forker {
     pub fn fork(&self, is_spare: bool, patience: Patience) -> Result<Fork, Setback> {
-        let refused = |error: io::Error| Setback::ForkRefused(error.to_string());
+        let refused = |error: io::Error| Setback::refused(&error);
         let (channel, forks_end) = Channel::pair().map_err(refused)?;
         let (announcements, forkers_end) = Channel::pair().map_err(refused)?;
         let printed = memory_file(b"").map_err(refused)?;

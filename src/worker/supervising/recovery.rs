@@ -2,30 +2,36 @@
 
 use super::route::{Ambition, Route};
 use crate::error::{Error, ErrorKind};
+use crate::machine::{self, limits};
 use crate::reuse::Declined;
 use crate::worker::messages::Objection;
+use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 /// After this many, a request is compiled plainly.
 const MOST_FAST_ATTEMPTS: usize = 8;
+/// Other hosts may never leave a compile alone.
+const MOST_ATTEMPTS: usize = 16;
+
+pub const NO_FORKS: &str =
+    "this system cannot fork with CLONE_PARENT, as under user-mode emulation";
 
 #[derive(Clone, Debug)]
 pub enum Setback {
     /// The zygote or the checkpoint that was to fork is gone.
     ForkerLost,
-    /// The system has refused a fork, as at a limit on processes.
-    ForkRefused(String),
+    /// There is too little memory, or no process or descriptor is left. The error names the limit.
+    Shortage(Error),
+    /// The system does not know our kind of fork, as under user-mode emulation.
+    ForkUnsupported,
+    /// No other attempt would fare better.
+    Failed(Error),
     Objection(Objection, Declined),
     /// From outside.
     Killed(ExitStatus),
     /// With the compiler's last words.
     Crashed(ExitStatus, String),
-    /// The kernel or we have ended a compile of this many bytes. A large one is to blame itself.
-    OutOfMemory {
-        size: u64,
-        is_large: bool,
-    },
     Cancelled,
 }
 
@@ -35,7 +41,8 @@ pub enum Repair {
     None,
     ReplaceZygote,
     DropCheckpoint,
-    DropAllCheckpoints,
+    /// Drop all checkpoints, and wait until no other compile runs.
+    MakeRoom,
     /// Do what the fork's objection asks for.
     Heed(Objection),
     /// Leave no checkpoint at the cut that the compile did not reach.
@@ -58,7 +65,12 @@ impl Attempts {
 }
 
 /// There is no next attempt if the request fails with this setback.
-pub fn recover(route: Route, setback: &Setback, so_far: Attempts) -> (Repair, Option<Attempts>) {
+pub fn recover(
+    route: Route,
+    setback: &Setback,
+    so_far: Attempts,
+    is_alone: bool,
+) -> (Repair, Option<Attempts>) {
     let again = |most: Ambition| {
         let count = so_far.count + 1;
         let most = if count < MOST_FAST_ATTEMPTS { most } else { Ambition::Plain };
@@ -69,6 +81,8 @@ pub fn recover(route: Route, setback: &Setback, so_far: Attempts) -> (Repair, Op
         Some(Attempts { has_lost_a_process: true, ..next })
     };
     let from_checkpoint = matches!(route, Route::FromRoot | Route::FromOpening);
+    let is_last_chance =
+        so_far.ambition == Ambition::Frugal && is_alone || so_far.count >= MOST_ATTEMPTS;
     match *setback {
         Setback::ForkerLost if from_checkpoint => (Repair::DropCheckpoint, again(Ambition::Full)),
         // It may have died long ago, or together with the fork, so it does not count as a kill.
@@ -76,7 +90,11 @@ pub fn recover(route: Route, setback: &Setback, so_far: Attempts) -> (Repair, Op
             Repair::ReplaceZygote,
             again(Ambition::Full).filter(|_| so_far.count <= MOST_FAST_ATTEMPTS),
         ),
-        Setback::ForkRefused(_) => (Repair::DropAllCheckpoints, once_more(Ambition::Plain)),
+        Setback::Shortage(_) if is_last_chance => (Repair::None, None),
+        Setback::Shortage(_) => (Repair::MakeRoom, again(Ambition::Frugal)),
+        Setback::Objection(_, ref reason) if reason.is_passing() => {
+            (Repair::None, again(Ambition::Plain))
+        }
         Setback::Objection(objection, _) => {
             let most = match objection {
                 Objection::Doubtful if so_far.ambition == Ambition::RootOnly => Ambition::Plain,
@@ -89,19 +107,46 @@ pub fn recover(route: Route, setback: &Setback, so_far: Attempts) -> (Repair, Op
         Setback::Killed(_) => (Repair::None, once_more(Ambition::Full)),
         Setback::Crashed(..) if route == Route::Plain => (Repair::None, None),
         Setback::Crashed(..) => (Repair::RefuseNextCut, again(Ambition::Plain)),
-        Setback::OutOfMemory { is_large: true, .. } => (Repair::DropAllCheckpoints, None),
-        Setback::OutOfMemory { .. } => (Repair::DropAllCheckpoints, once_more(Ambition::Full)),
-        Setback::Cancelled => (Repair::None, None),
+        Setback::ForkUnsupported | Setback::Failed(_) | Setback::Cancelled => (Repair::None, None),
     }
 }
 
 impl Setback {
+    /// For the failure to get a process, a thread or a descriptor.
+    pub fn refused(error: &io::Error) -> Self {
+        Self::Shortage(super::cannot_start(limits::explain(error)))
+    }
+
+    pub fn of_fork(error: &io::Error) -> Self {
+        if machine::is_passing(error) { Self::refused(error) } else { Self::ForkUnsupported }
+    }
+
+    pub fn out_of_memory(size: u64, limit: limits::Limit) -> Self {
+        Self::Shortage(ErrorKind::Compilation.because(format!(
+            "memory ran out at {limit}, when the compiler had taken {}; runaway templates can \
+             cause that",
+            bytesize::ByteSize(size)
+        )))
+    }
+
+    /// Whether the machine is to blame, and not the program or the compiler.
+    pub fn is_passing(&self) -> bool {
+        match self {
+            Self::ForkerLost | Self::Shortage(_) | Self::Killed(_) => true,
+            Self::Objection(_, reason) => reason.is_passing(),
+            _ => false,
+        }
+    }
+
     /// For `HIPRTC_LOG`, if another attempt follows.
     pub fn reason(&self) -> Option<Declined> {
         match self {
             Self::ForkerLost => Some(Declined::Lost),
             Self::Objection(_, reason) => Some(reason.clone()),
             Self::Crashed(..) => Some(Declined::Crashed),
+            Self::Shortage(error) => {
+                Some(Declined::Shortage(error.to_string().replace("error: ", "")))
+            }
             _ => None,
         }
     }
@@ -111,28 +156,21 @@ impl Setback {
         let failed = |cause: String| ErrorKind::Compilation.because(cause);
         match self {
             Self::ForkerLost => super::cannot_start("it keeps being killed"),
-            Self::ForkRefused(cause) => super::cannot_start(cause),
+            Self::Shortage(error) | Self::Failed(error) => error,
+            Self::ForkUnsupported => super::cannot_start(NO_FORKS),
             Self::Objection(_, reason) => failed(reason.to_string()),
             Self::Killed(status) => failed(format!("the compiler was killed twice ({status})")),
             Self::Crashed(status, printed) => {
-                let log = format!("{printed}error: {}\n", cause_of_crash(status, &printed));
+                let log = format!("{printed}error: {}\n", cause_of_crash(status));
                 Error::from_log(ErrorKind::Compilation, log)
             }
-            Self::OutOfMemory { size, .. } => failed(format!(
-                "memory ran out when the compiler had taken {}; runaway templates can cause that",
-                bytesize::ByteSize(size)
-            )),
             Self::Cancelled => ErrorKind::Cancelled.because("the compile was cancelled"),
         }
     }
 }
 
-fn cause_of_crash(status: ExitStatus, printed: &str) -> String {
-    const NO_MEMORY: [&str; 3] = ["out of memory", "bad_alloc", "memory allocation of"];
+fn cause_of_crash(status: ExitStatus) -> String {
     match status.signal() {
-        _ if NO_MEMORY.iter().any(|words| printed.contains(words)) => {
-            "memory ran out in the compiler".into()
-        }
         Some(libc::SIGSEGV) => {
             format!("the compiler crashed ({status}); too deep a nesting can cause that")
         }
@@ -143,17 +181,30 @@ fn cause_of_crash(status: ExitStatus, printed: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::Ambition::{EarlyMacros, Full, RootOnly};
+    use super::Ambition::{EarlyMacros, Frugal, Full, RootOnly};
     use super::*;
 
     fn objection(objection: Objection) -> Setback {
         Setback::Objection(objection, Declined::Lost)
     }
 
+    fn shortage() -> Setback {
+        Setback::out_of_memory(1, limits::Limit::Machine)
+    }
+
+    #[test]
+    fn a_compile_that_is_not_left_alone_tries_again_and_again() {
+        let next = |so_far: &Attempts| recover(Route::Plain, &shortage(), *so_far, false).1;
+        assert_eq!(
+            std::iter::successors(Some(Attempts::first(Full)), next).count(),
+            MOST_ATTEMPTS + 1
+        );
+    }
+
     #[test]
     fn each_setback_has_its_repair_and_its_next_attempts() {
         let crash = |signal| Setback::Crashed(ExitStatus::from_raw(signal), String::new());
-        let memory = |is_large| Setback::OutOfMemory { size: 1, is_large };
+        let unreadable = Setback::Objection(Objection::BadRoot, Declined::Memory(String::new()));
         let (killed, plain) = (Setback::Killed(ExitStatus::from_raw(9)), Some(Ambition::Plain));
         let (stale, doubtful) = (Objection::Stale, Objection::Doubtful);
         let late = Objection::MacroInOpening;
@@ -161,12 +212,8 @@ mod tests {
         for (route, setback, repair, next) in [
             (Route::FromOpening, Setback::ForkerLost, Repair::DropCheckpoint, [Some(Full); 2]),
             (Route::NewRoot, Setback::ForkerLost, Repair::ReplaceZygote, [Some(Full); 2]),
-            (
-                Route::FromRoot,
-                Setback::ForkRefused("".into()),
-                Repair::DropAllCheckpoints,
-                [plain, None],
-            ),
+            (Route::FromRoot, shortage(), Repair::MakeRoom, [Some(Frugal), None]),
+            (Route::FromRoot, unreadable, Repair::None, [plain; 2]),
             (Route::FromRoot, objection(stale), Repair::Heed(stale), [Some(Full); 2]),
             (
                 Route::FromOpening,
@@ -179,12 +226,10 @@ mod tests {
             (Route::FromRoot, crash(libc::SIGABRT), Repair::RefuseNextCut, [plain; 2]),
             (Route::NewRoot, crash(libc::SIGILL), Repair::RefuseNextCut, [plain; 2]),
             (Route::Plain, crash(libc::SIGSEGV), Repair::None, [None; 2]),
-            (Route::FromRoot, memory(true), Repair::DropAllCheckpoints, [None; 2]),
-            (Route::FromRoot, memory(false), Repair::DropAllCheckpoints, [Some(Full), None]),
             (Route::FromRoot, Setback::Cancelled, Repair::None, [None; 2]),
         ] {
-            let (found, first) = recover(route, &setback, Attempts::first(Full));
-            let second = first.and_then(|first| recover(route, &setback, first).1);
+            let (found, first) = recover(route, &setback, Attempts::first(Full), true);
+            let second = first.and_then(|first| recover(route, &setback, first, true).1);
             let ambitions = [first, second].map(|next| next.map(|next| next.ambition));
             assert_eq!((found, ambitions), (repair, next), "{route:?} {setback:?}");
         }
@@ -192,14 +237,15 @@ mod tests {
 
     #[test]
     fn a_zygote_is_not_replaced_for_ever() {
-        let next = |so_far: &Attempts| recover(Route::Plain, &Setback::ForkerLost, *so_far).1;
+        let next = |so_far: &Attempts| recover(Route::Plain, &Setback::ForkerLost, *so_far, true).1;
         assert!(std::iter::successors(Some(Attempts::first(Full)), next).nth(20).is_none());
     }
 
     #[test]
     fn fast_attempts_come_to_an_end() {
-        let next =
-            |so_far: &Attempts| recover(Route::FromRoot, &objection(Objection::Stale), *so_far).1;
+        let next = |so_far: &Attempts| {
+            recover(Route::FromRoot, &objection(Objection::Stale), *so_far, true).1
+        };
         let attempts = std::iter::successors(Some(Attempts::first(Full)), next);
         assert_eq!(
             attempts.take(100).filter(|one| one.ambition == Full).count(),

@@ -3,6 +3,8 @@
 /// How much an attempt may try to reuse, from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ambition {
+    /// A plain compile in as little memory as can be.
+    Frugal,
     Plain,
     RootOnly,
     /// It defines all of its macros before any opening that it parses.

@@ -8,7 +8,6 @@ use super::recovery::{Attempts, Repair, Setback, recover};
 use super::route::{Ambition, Route};
 use super::zygote::Zygote;
 use super::{Supervisor, Watch};
-use crate::error::Result;
 use crate::model::{Assumption, Outcome, Request, ServedBy, Task};
 use crate::reuse::Declined;
 use crate::reuse::cuts::Cut;
@@ -46,24 +45,28 @@ struct Progress<'a> {
 }
 
 impl<'a> Server<'a> {
-    /// It gives the forks back too, to be reaped after the reply.
+    /// It gives the forks back too, to be reaped after the reply. Any other setback than
+    /// [`Setback::ForkUnsupported`] ends up in the outcome's log.
     pub fn serve(
         self,
         request: &'a Arc<Request>,
         zygote: Arc<Zygote>,
         ambition: Ambition,
-    ) -> (Outcome, Vec<Fork>) {
+    ) -> Result<(Outcome, Vec<Fork>), Setback> {
         let (remarks, spent) = Default::default();
         let mut serving =
             Serving { server: self, request, zygote, fast_path: None, remarks, spent };
-        let outcome = serving.run(ambition);
-        let outcome = outcome.unwrap_or_else(|error| Outcome::new(ServedBy::Plain, Err(error)));
-        (Outcome { remarks: serving.remarks, ..outcome }, serving.spent)
+        let outcome = match serving.run(ambition) {
+            Ok(outcome) => outcome,
+            Err(Setback::ForkUnsupported) => return Err(Setback::ForkUnsupported),
+            Err(setback) => Outcome::new(ServedBy::Plain, Err(setback.into_error())),
+        };
+        Ok((Outcome { remarks: serving.remarks, ..outcome }, serving.spent))
     }
 }
 
 impl<'a> Serving<'a> {
-    fn run(&mut self, ambition: Ambition) -> Result<Outcome> {
+    fn run(&mut self, ambition: Ambition) -> Result<Outcome, Setback> {
         let mut attempts = Attempts::first(ambition);
         loop {
             let position = Position::default();
@@ -72,9 +75,12 @@ impl<'a> Serving<'a> {
                 Ok(outcome) => return Ok(outcome),
                 Err(setback) => setback,
             };
-            let (repair, next) = recover(progress.route, &setback, attempts);
-            self.repair(repair, setback.reason().unwrap_or(Declined::Lost), &progress)?;
-            let Some(next) = next else { return Err(setback.into_error()) };
+            let watch = self.server.watch;
+            watch.was_disturbed.update(|so_far| so_far || setback.is_passing());
+            let (repair, next) = recover(progress.route, &setback, attempts, watch.is_alone());
+            self.spent.clear();
+            self.repair(repair, setback.reason().unwrap_or(Declined::Lost), progress)?;
+            let Some(next) = next else { return Err(setback) };
             self.remark("started again", setback.reason());
             attempts = next;
         }
@@ -106,7 +112,11 @@ impl<'a> Serving<'a> {
             Some(checkpoint) => checkpoint.process.forker.fork(false, patience)?,
             None => self.zygote.forker.fork(false, patience)?,
         };
-        let order = plan.map_or_else(|| Order::Plain(self.request.clone()), Order::Compile);
+        let order = match plan {
+            Some(plan) => Order::Compile(plan),
+            None if ambition == Ambition::Frugal => Order::Frugal(self.request.clone()),
+            None => Order::Plain(self.request.clone()),
+        };
         let mut to_come = progress.cuts.len() + usize::from(route == Route::NewRoot);
         let result = fork.carry_out(&order, watch, |left| {
             if let Some((left, program)) = left.zip(self.program()) {
@@ -146,8 +156,13 @@ impl<'a> Serving<'a> {
         self.fast_path.iter().flatten().next().map(|fast_path| &fast_path.program)
     }
 
-    fn repair(&mut self, repair: Repair, reason: Declined, progress: &Progress) -> Result<()> {
-        let Server { supervisor, checkpoints, .. } = self.server;
+    fn repair(
+        &mut self,
+        repair: Repair,
+        reason: Declined,
+        progress: Progress,
+    ) -> Result<(), Setback> {
+        let Server { supervisor, checkpoints, watch, .. } = self.server;
         let reached = progress.position.checkpoint.as_ref();
         let refuse = |slot, cut| {
             let opening =
@@ -158,12 +173,15 @@ impl<'a> Serving<'a> {
             Repair::ReplaceZygote => {
                 supervisor.zygotes.remove(&self.zygote);
                 (self.zygote, self.fast_path) =
-                    (supervisor.zygotes.loaded(&self.request.context)?, None);
+                    (supervisor.zygotes.loaded(&self.request.context, watch)?, None);
             }
             Repair::DropCheckpoint | Repair::Heed(Objection::Stale) => {
                 reached.into_iter().for_each(|checkpoint| checkpoints.remove(checkpoint));
             }
-            Repair::DropAllCheckpoints => checkpoints.drop_all(),
+            Repair::MakeRoom => {
+                drop(progress);
+                watch.make_room()?;
+            }
             Repair::Heed(Objection::BadRoot) => refuse(0, Cut::default()),
             Repair::Heed(Objection::BadCut(cut)) => refuse(1, cut),
             Repair::RefuseNextCut => {

@@ -1,7 +1,7 @@
 //! From a process that a host has started to one that is apart from it.
 
 use crate::codec::BUILD_ID;
-use crate::machine;
+use crate::machine::{self, limits};
 use crate::protocol::{Channel, FOREVER, Greeting, Start, Started, View};
 use rustix::process::{Gid, Resource, Rlimit, Uid, getegid, geteuid, getrlimit, setrlimit, setsid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
@@ -22,7 +22,7 @@ pub fn detach(control: Channel) -> io::Result<Option<Door>> {
     let Ok(Start { view, scope }) = control.receive(FOREVER) else { return Ok(None) };
     let greet = |greeting: Result<Started, io::Error>| {
         let greeting: Greeting =
-            greeting.map(|started| (BUILD_ID.into(), started)).map_err(|why| why.to_string());
+            greeting.map(|started| (BUILD_ID.into(), started)).map_err(|why| limits::explain(&why));
         let _ = control.send(&greeting, FOREVER);
     };
     // Binding is the lock. Those who lose leave before they fork, and so are reaped by their hosts.
@@ -56,7 +56,7 @@ pub fn detach(control: Channel) -> io::Result<Option<Door>> {
 }
 
 fn bind(hosts_view: &View, address: &str) -> io::Result<OwnedFd> {
-    if let Some(part) = hosts_view.difference(&View::of_this_thread()) {
+    if let Some(part) = hosts_view.difference(&View::of_this_thread()?) {
         return Err(io::Error::other(format!(
             "a program that this one starts differs in its {part}"
         )));
@@ -102,6 +102,9 @@ fn become_daemon() -> io::Result<bool> {
         _ => return Ok(false),
     }
     setsid()?;
+    // Each arena would take 64 MiB of the address space, which may be limited.
+    // SAFETY: it has no preconditions.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
     std::env::set_current_dir("/")?;
     let most_files = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files })?;

@@ -1,67 +1,121 @@
-//! A job's tie to its host, and what the supervisor looks after while the job waits for a fork.
+//! A job's tie to its host, its permit, and the watchdog that runs while it waits for a fork.
 
+use super::Supervisor;
 use super::hosts::Host;
+use super::permits::{Applicant, Permit, Seniority};
 use super::process::Process;
 use super::recovery::Setback;
-use crate::machine;
+use crate::machine::{self, limits};
 use crate::protocol::{Channel, Job, Reply};
 use crate::worker::messages::Principal;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-const GLANCE: Duration = Duration::from_millis(50);
+const WATCHDOG_INTERVAL: Duration = Duration::from_millis(50);
 const HEARTBEAT: Duration = Duration::from_secs(1);
-/// A compile this large is ended when so little memory is left. That is sooner than the kernel would
+/// With less free memory, the checkpoints go, and then the youngest compile makes way.
+const RESERVE: u64 = 96 << 20;
+/// With less, a large compile is ended even if it runs alone. That is sooner than the kernel would
 /// act, which in a container may kill the host along with it.
+const LAST_RESERVE: u64 = 32 << 20;
 const LARGE: u64 = 256 << 20;
-const LAST_RESERVE: u64 = 96 << 20;
 
 pub struct Watch<'a> {
+    supervisor: &'a Supervisor,
     channel: &'a Channel,
     pub host: &'a Host,
     pub principal: Principal,
     /// The host's working folder.
     pub folder: Option<OwnedFd>,
+    applicant: Applicant,
+    permit: RefCell<Option<Permit>>,
+    /// With the clock ticks that the fork had used by then.
     last_heartbeat: Cell<(Instant, u64)>,
-    last_glance: Cell<Instant>,
-    /// The resident bytes of the fork, at the last glance.
+    last_check: Cell<Instant>,
+    /// The resident bytes of the fork, at the last check.
     size: Cell<u64>,
-    ran_out_of_memory: Cell<bool>,
+    /// The limit for whose sake the watchdog has ended the fork.
+    exceeded: Cell<Option<limits::Limit>>,
+    /// The machine, and not the compiler, has made an attempt fail.
+    pub was_disturbed: Cell<bool>,
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(channel: &'a Channel, host: &'a Host, job: &Job, folder: Option<OwnedFd>) -> Self {
-        let (last_heartbeat, last_glance) =
-            (Cell::new((Instant::now(), 0)), Cell::new(Instant::now()));
+    pub fn new(
+        supervisor: &'a Supervisor,
+        channel: &'a Channel,
+        host: &'a Host,
+        job: &Job,
+        folder: Option<OwnedFd>,
+    ) -> Self {
+        let Job { attributes, has_own_limit, .. } = job;
         Self {
+            supervisor,
             channel,
             host,
-            principal: Principal { process: host.process, attributes: job.attributes.clone() },
+            principal: Principal { process: host.process, attributes: attributes.clone() },
             folder,
-            last_heartbeat,
-            last_glance,
-            size: Cell::new(0),
-            ran_out_of_memory: Cell::new(false),
+            applicant: Applicant {
+                host: host.process,
+                cores: attributes.cores.clone(),
+                has_own_limit: *has_own_limit,
+                needs_solitude: false,
+            },
+            permit: RefCell::default(),
+            last_heartbeat: Cell::new((Instant::now(), 0)),
+            last_check: Cell::new(Instant::now()),
+            size: Cell::default(),
+            exceeded: Cell::default(),
+            was_disturbed: Cell::default(),
         }
+    }
+
+    /// Unless it has one.
+    pub fn take_permit(&self) -> Result<(), Setback> {
+        let has_one = self.permit.borrow().is_some();
+        if has_one { Ok(()) } else { self.wait_for_permit(self.applicant.clone()) }
+    }
+
+    /// Waits until no other compile runs, and gives up all that is held for speed.
+    pub fn make_room(&self) -> Result<(), Setback> {
+        self.return_permit();
+        self.supervisor.checkpoints.drop_all();
+        self.wait_for_permit(Applicant { needs_solitude: true, ..self.applicant.clone() })?;
+        self.supervisor.checkpoints.drop_all();
+        Ok(())
+    }
+
+    fn wait_for_permit(&self, applicant: Applicant) -> Result<(), Setback> {
+        let permit = self.supervisor.permits.take(applicant, &|| self.patience());
+        self.permit.replace(Some(permit.ok_or(Setback::Cancelled)?));
+        Ok(())
+    }
+
+    pub fn return_permit(&self) {
+        self.permit.take();
+    }
+
+    pub fn is_alone(&self) -> bool {
+        self.permit.borrow().as_ref().is_some_and(|permit| permit.seniority() == Seniority::Alone)
     }
 
     /// It lasts until the host hangs up.
     pub fn patience(&self) -> Option<Duration> {
         let has_hung_up = self.channel.has_news(Duration::ZERO);
-        (!has_hung_up && !self.host.has_ended()).then_some(GLANCE)
+        (!has_hung_up && !self.host.has_ended()).then_some(HEARTBEAT)
     }
 
     /// The same, and until memory runs out. It tells the host while the process works.
     pub fn patience_with(&self, process: &Process) -> Option<Duration> {
-        if self.last_glance.get().elapsed() >= GLANCE {
-            self.last_glance.set(Instant::now());
+        if self.last_check.get().elapsed() >= WATCHDOG_INTERVAL {
+            self.last_check.set(Instant::now());
             let ((ticks, size), (told_at, told_ticks)) =
                 (process.usage(), self.last_heartbeat.get());
             self.size.set(size);
-            if size > LARGE && machine::available_memory() < LAST_RESERVE {
-                self.ran_out_of_memory.set(true);
+            if let Some(limit) = self.limit_to_end_it_for() {
+                self.exceeded.set(Some(limit));
                 return None;
             }
             if told_at.elapsed() >= HEARTBEAT && ticks != told_ticks {
@@ -69,7 +123,22 @@ impl<'a> Watch<'a> {
                 self.last_heartbeat.set((Instant::now(), ticks));
             }
         }
-        self.patience()
+        self.patience().and(Some(WATCHDOG_INTERVAL))
+    }
+
+    fn limit_to_end_it_for(&self) -> Option<limits::Limit> {
+        let memory = limits::memory();
+        if memory.free >= RESERVE || self.supervisor.checkpoints.drop_all() {
+            return None;
+        }
+        let must_end = match self.permit.borrow().as_ref()?.seniority() {
+            Seniority::Youngest => true,
+            Seniority::Older => false,
+            Seniority::Alone => {
+                self.size.get() > LARGE && memory.free < LAST_RESERVE && !limits::has_swap()
+            }
+        };
+        must_end.then_some(memory.limit)
     }
 
     /// A host that is stopped reads nothing, and must not get half a message.
@@ -84,11 +153,11 @@ impl<'a> Watch<'a> {
     }
 
     pub fn why_it_gave_up(&self) -> Setback {
-        if self.ran_out_of_memory.get() { self.out_of_memory() } else { Setback::Cancelled }
+        self.exceeded.take().map_or(Setback::Cancelled, |limit| self.out_of_memory(limit))
     }
 
-    pub fn out_of_memory(&self) -> Setback {
-        Setback::OutOfMemory { size: self.size.get(), is_large: self.size.get() > LARGE }
+    pub fn out_of_memory(&self, limit: limits::Limit) -> Setback {
+        Setback::out_of_memory(self.size.get(), limit)
     }
 }
 

@@ -1,15 +1,16 @@
 //! A process that has loaded COMGR and compiled nothing. LLVM reads its environment once, so each
 //! installation and set of variables has its own.
 
-use super::cannot_start;
 use super::process::{Forker, Process};
+use super::recovery::Setback;
+use super::{Watch, lock_within};
 use crate::cache::Store;
 use crate::codec::{BUILD_ID, Digest, as_path, digest, os_bytes};
 use crate::compiler::stage::TEMPORARY_ROOT;
-use crate::error::{ErrorKind, Result};
+use crate::error::ErrorKind;
 use crate::model::assumptions::{TESTED_HIP, TESTED_LLVM};
 use crate::model::{Assumption, Context, Installation, cxx};
-use crate::protocol::{Broken, Channel, FOREVER};
+use crate::protocol::{Broken, Channel, FOREVER, Patience};
 use crate::worker::messages::{Loaded, Toolchain};
 use bstr::{BString, ByteSlice};
 use parking_lot::Mutex;
@@ -32,30 +33,35 @@ pub struct Zygote {
     pub serial: u64,
     pub forker: Forker,
     rocm: Installation,
-    loaded: OnceLock<Result<Loaded, Broken>>,
-    identity: OnceLock<Result<Digest, String>>,
+    loaded: OnceLock<Loaded>,
+    /// It is held by the one who waits for `loaded`.
+    loading: Mutex<()>,
+    identity: Mutex<Option<Digest>>,
     /// The words of the built-in header, and other names that roots have turned out to need.
     root_names: OnceLock<Mutex<HashSet<BString>>>,
-    pub broken: OnceLock<Vec<Assumption>>,
-    pub probing: Mutex<()>,
+    /// The assumptions that do not hold, once the probes have run.
+    pub broken: Mutex<Option<Vec<Assumption>>>,
 }
 
 impl Zygotes {
-    /// One that has loaded COMGR. It is tried twice, as a process can be killed from outside.
-    pub fn loaded(&self, context: &Context) -> Result<Arc<Zygote>> {
-        for _ in 0..2 {
-            let zygote = self.find_or_start(context).map_err(cannot_start)?;
-            // There is time for this while it loads.
-            zygote.root_names();
-            match zygote.loaded.get_or_init(|| zygote.forker.control.receive(FOREVER)) {
-                Ok(Ok(_)) => return Ok(zygote),
-                Ok(Err(error)) => return Err(error.clone()),
-                Err(_died) => {}
+    /// One that has loaded COMGR. It is tried twice, as the cause of a failure may pass.
+    pub fn loaded(&self, context: &Context, watch: &Watch) -> Result<Arc<Zygote>, Setback> {
+        self.load(context, watch).or_else(|setback| {
+            if let Setback::Shortage(_) = setback {
+                watch.make_room()?;
             }
+            self.load(context, watch)
+        })
+    }
+
+    fn load(&self, context: &Context, watch: &Watch) -> Result<Arc<Zygote>, Setback> {
+        let zygote = self.find_or_start(context).map_err(|error| Setback::refused(&error))?;
+        // There is time for this while it loads.
+        zygote.root_names();
+        match zygote.wait_until_loaded(&|| watch.patience()).ok_or(Setback::Cancelled)? {
+            Ok(_) => Ok(zygote),
+            Err(error) => Err(Setback::Failed(error.clone())),
         }
-        let comgr = &context.rocm.comgr;
-        Err(ErrorKind::Compilation
-            .because(format!("the worker crashed or was killed twice as it loaded {comgr}")))
     }
 
     fn find_or_start(&self, context: &Context) -> io::Result<Arc<Zygote>> {
@@ -104,22 +110,41 @@ impl Zygote {
             .env("AMD_COMGR_CACHE", "0")
             .stdin(theirs);
         let process = Process::spawn(command)?;
-        let _ = control.send(&rocm, FOREVER);
+        if control.send(&rocm, FOREVER).is_err() {
+            control.hang_up();
+        }
         Ok(Self {
             key: Self::key(context),
             serial: SERIAL.fetch_add(1, Ordering::Relaxed),
             forker: Forker { control, _process: process },
             rocm,
             loaded: OnceLock::new(),
-            identity: OnceLock::new(),
+            loading: Mutex::default(),
+            identity: Mutex::default(),
             root_names: OnceLock::new(),
-            broken: OnceLock::new(),
-            probing: Mutex::default(),
+            broken: Mutex::default(),
         })
     }
 
+    /// `None` if `patience` ends first.
+    fn wait_until_loaded(&self, patience: Patience) -> Option<&Loaded> {
+        let _loading = lock_within(&self.loading, patience)?;
+        if let Some(loaded) = self.loaded.get() {
+            return Some(loaded);
+        }
+        let loaded = match self.forker.control.receive(patience) {
+            Ok(loaded) => loaded,
+            Err(Broken::GaveUp) => return None,
+            Err(Broken::Closed) => Err(ErrorKind::Compilation.because(format!(
+                "the worker crashed or was killed twice as it loaded {}",
+                self.rocm.comgr
+            ))),
+        };
+        Some(self.loaded.get_or_init(|| loaded))
+    }
+
     fn toolchain(&self) -> Option<&Toolchain> {
-        self.loaded.get()?.as_ref().ok()?.as_ref().ok()
+        self.loaded.get()?.as_ref().ok()
     }
 
     /// Whether it has failed to load, or holds libraries that have been replaced.
@@ -135,15 +160,18 @@ impl Zygote {
     }
 
     pub fn identity(&self, store: &Store) -> Result<Digest, String> {
-        let identify = || {
-            let libraries = &self.toolchain().ok_or("COMGR is not loaded")?.libraries;
-            libraries.identity(store, &self.rocm).map_err(|error| error.to_string())
-        };
-        self.identity.get_or_init(identify).clone()
+        let mut known = self.identity.lock();
+        if let Some(identity) = *known {
+            return Ok(identity);
+        }
+        let libraries = &self.toolchain().ok_or("COMGR is not loaded")?.libraries;
+        let identity = libraries.identity(store, &self.rocm).map_err(|error| error.to_string())?;
+        Ok(*known.insert(identity))
     }
 
+    /// Or is having it worked out.
     pub fn has_identity(&self) -> bool {
-        self.identity.get().is_some()
+        self.identity.try_lock().is_none_or(|identity| identity.is_some())
     }
 
     /// A guess. The root's identifier table has the last word.
