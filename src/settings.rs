@@ -8,6 +8,7 @@ use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
+use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fmt};
@@ -28,6 +29,8 @@ pub struct Settings {
     pub shares_workers: bool,
     pub timeout: Option<Duration>,
     pub log: bool,
+    /// The stream that is to get the compiler's log too.
+    pub log_stream: Option<BorrowedFd<'static>>,
     pub record_folder: Option<PathBuf>,
     /// Where `hiprtc run` counts the compiles of the program that it started.
     pub tally: Option<PathBuf>,
@@ -59,6 +62,7 @@ impl fmt::Debug for RemoteSettings {
     }
 }
 
+pub const REDIRECT_LOGS: &str = "AMD_COMGR_REDIRECT_LOGS";
 pub const TALLY_VARIABLE: &str = "HIPRTC_RUN_TALLY";
 /// Of the file in memory that the variable leads to.
 pub const TALLY_NAME: &str = "hiprtc-tally";
@@ -79,6 +83,7 @@ impl Settings {
             shares_workers: switch("HIPRTC_SHARE_WORKERS")?.unwrap_or(true),
             timeout: seconds("HIPRTC_TIMEOUT")?,
             log: switch("HIPRTC_LOG")?.unwrap_or(false),
+            log_stream: log_stream(),
             record_folder: variable("HIPRTC_RECORD_DIR").map(PathBuf::from),
             tally: variable(TALLY_VARIABLE).map(PathBuf::from).filter(|path| is_tally(path)),
         })
@@ -105,6 +110,15 @@ impl CacheSettings {
                 certificate_folders: folders("SSL_CERT_DIR").filter_map(absolute).collect(),
             }),
         })
+    }
+}
+
+/// COMGR would write to a worker's stream, so we do that for it. A file's name is left to COMGR.
+pub fn log_stream() -> Option<BorrowedFd<'static>> {
+    match variable(REDIRECT_LOGS)?.to_str()? {
+        "stdout" | "-" | "/dev/stdout" => Some(rustix::stdio::stdout()),
+        "stderr" | "/dev/stderr" => Some(rustix::stdio::stderr()),
+        _ => None,
     }
 }
 

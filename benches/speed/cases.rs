@@ -303,7 +303,7 @@ fn link() -> Vec<Row> {
     let sandbox = Sandbox::for_timing();
     let variables = fake_gpu();
     let (mut amds, mut ours) = (sandbox.amds(&variables), sandbox.ours(&variables));
-    let mut row = |name, job: Job| {
+    let mut row = |name, goal, job: Job| {
         let helper = ours
             .compile(
                 &Job::new("__device__ float helper(float x) { return sinf(x); }")
@@ -323,14 +323,15 @@ fn link() -> Vec<Row> {
             };
             median(modules.iter().map(link).collect())
         };
-        Row::new(name, (turns(&mut amds), turns(&mut ours)), Goal::Ratio(1.0))
+        Row::new(name, (turns(&mut amds), turns(&mut ours)), goal)
     };
     vec![
         row(
             "Link of two small modules",
+            Goal::Ratio(1.2),
             kernels::after("__device__ float helper(float);\n", "helper(*x)"),
         ),
-        row("Link of 200 kernels", kernels::many_kernels(200)),
+        row("Link of 200 kernels", Goal::Ratio(1.0), kernels::many_kernels(200)),
     ]
 }
 

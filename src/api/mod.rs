@@ -1,6 +1,5 @@
 //! The safe interface, on which the C library and the command line are built.
 
-mod link_inputs;
 mod linker;
 mod program;
 pub mod record;

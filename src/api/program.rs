@@ -133,7 +133,7 @@ impl Program {
         self.product(Product::Code)
     }
 
-    /// What a compile with `-fgpu-rdc` gives instead of code, for a [`Linker`](crate::Linker).
+    /// What a compile with `-fgpu-rdc` or for `amdgcnspirv` gives instead of code, for a [`Linker`](crate::Linker).
     pub fn bitcode(&self) -> Option<&[u8]> {
         self.product(Product::Bitcode)
     }
@@ -228,12 +228,17 @@ impl Program {
             ([], targets) | (targets, _) => targets.to_vec(),
         };
         record::keep(&settings, &context, &targets, || Call::compile(&self.source, &given));
-        let product = match (to_assembly, parsed.relocatable) {
-            (true, _) => Product::Assembly,
-            (false, true) => Product::Bitcode,
-            (false, false) => Product::Code,
-        };
+        let product =
+            match (to_assembly, parsed.relocatable || targets.iter().all(Target::is_spirv)) {
+                (true, _) => Product::Assembly,
+                (false, true) => Product::Bitcode,
+                (false, false) => Product::Code,
+            };
+        if to_assembly && targets.iter().any(Target::is_spirv) {
+            return Err(invalid_option("SPIR-V has no assembly text; name a GPU"));
+        }
         let task = |target: &Target| {
+            let product = if target.is_spirv() { Product::Bitcode } else { product };
             let (source, options) = (self.source.clone(), parsed.options.clone());
             Task::Compile(Compile { source, options, target: target.clone(), product })
         };

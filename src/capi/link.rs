@@ -17,8 +17,8 @@ const OPTIMIZATION_LEVEL: c_int = 7;
 const EXTRA_OPTIONS: c_int = 10000;
 const EXTRA_OPTION_COUNT: c_int = 10001;
 
-/// Bitcode, bundled bitcode, and archives of bundled bitcode.
-const INPUT_TYPES: std::ops::RangeInclusive<c_int> = 100..=102;
+/// Bitcode, bundled bitcode, archives of bundled bitcode, and SPIR-V.
+const INPUT_TYPES: std::ops::RangeInclusive<c_int> = 100..=103;
 
 #[derive(Default)]
 pub struct LinkState {

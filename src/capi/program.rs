@@ -30,22 +30,24 @@ pub(super) fn with_program(
     guard(|| call(&mut lock(&find(handle)?.program)))
 }
 
-/// Defines the calls that give the size and the bytes of one part of a program.
+/// Defines the calls that give the size and the bytes of one part of a program. As in AMD's
+/// library, a NULL output is noticed before a bad handle.
 macro_rules! getters {
     ($size:ident, $bytes:ident, $part:expr) => {
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $size(handle: Handle, size: *mut usize) -> Status {
             let part: fn(&mut Program) -> Result<&[u8], Status> = $part;
-            with_program(handle, |program| {
-                // SAFETY: see the module's contract.
-                let size = unsafe { output(size)? };
-                part(program).map(|bytes| *size = bytes.len())
-            })
+            // SAFETY: see the module's contract.
+            let Ok(size) = (unsafe { output(size) }) else { return HIPRTC_ERROR_INVALID_INPUT };
+            with_program(handle, |program| part(program).map(|bytes| *size = bytes.len()))
         }
 
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $bytes(handle: Handle, buffer: *mut c_char) -> Status {
             let part: fn(&mut Program) -> Result<&[u8], Status> = $part;
+            if buffer.is_null() {
+                return HIPRTC_ERROR_INVALID_INPUT;
+            }
             // SAFETY: see the module's contract.
             with_program(handle, |program| unsafe { copy_out(part(program)?, buffer) })
         }

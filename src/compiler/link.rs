@@ -2,9 +2,11 @@
 
 use super::{Compiler, Run};
 use crate::error::{Error, ErrorKind, Result};
+use crate::formats::{SPIRV_MAGIC, bundle};
 use crate::model::split::Split;
-use crate::model::{Link, Outcome, Output, ServedBy};
+use crate::model::{Link, LinkInput, Outcome, Output, ServedBy};
 use crate::toolchain::comgr::{Action, Data, Kind};
+use std::borrow::Cow;
 
 impl Compiler {
     pub(super) fn link(&self, link: &Link) -> Result<Outcome> {
@@ -14,17 +16,23 @@ impl Compiler {
         let names: Vec<_> =
             (0..link.inputs.len()).map(|index| format!("input-{index}.bc")).collect();
 
-        let modules = link.inputs.iter().zip(&names);
-        let modules: Vec<_> = modules
-            .map(|(input, name)| Data { kind: Kind::Bitcode, name, bytes: &input.data })
-            .collect();
+        let modules = link.inputs.iter().map(|input| self.as_bitcode(input, link));
+        let modules = modules.collect::<Result<Vec<_>>>()?;
+        let modules = modules.iter().zip(&names);
+        let modules: Vec<_> =
+            modules.map(|(bytes, name)| Data { kind: Kind::Bitcode, name, bytes }).collect();
 
         let mut step = self.act(Action::LinkBitcode, &link.target, &link.link_options, &modules);
         let mut log = step.log;
         if let Some(bytes) = &step.product {
             let options: Vec<_> = link.codegen_options.words().cloned().collect();
             let module = Data { kind: Kind::Bitcode, name: "linked.bc", bytes };
-            step = self.act(Action::BitcodeToRelocatable, &link.target, &options, &[module]);
+            // Unlike bitcode, SPIR-V comes without the device libraries.
+            let action = match link.inputs.iter().any(|input| input.data.starts_with(SPIRV_MAGIC)) {
+                true => Action::BareBitcodeToRelocatable,
+                false => Action::BitcodeToRelocatable,
+            };
+            step = self.act(action, &link.target, &options, &[module]);
             log.append(&mut step.log);
         } else {
             self.check_target(&link.target)?;
@@ -60,5 +68,29 @@ impl Compiler {
             None => Err(Error::from_log(ErrorKind::Linking, run.log)),
         };
         Ok(Outcome { inputs: run.inputs, ..Outcome::new(ServedBy::Plain, result) })
+    }
+
+    fn as_bitcode<'a>(&self, input: &'a LinkInput, link: &Link) -> Result<Cow<'a, [u8]>> {
+        if let Ok(entries) = bundle::read(&input.data) {
+            let whole = Data { kind: Kind::BitcodeBundle, name: "input.bc", bytes: &input.data };
+            let chosen = self.act(Action::Unbundle, &link.target, &[], &[whole]).product;
+            // The COMGR of ROCm 6.1 lacks that action.
+            let first =
+                entries.into_iter().find(|(target, _)| target.merge(&link.target).is_some());
+            let first = first.map_or(&[][..], |(_, module)| module);
+            return Ok(chosen.filter(|module| !module.is_empty()).map_or(first.into(), Cow::from));
+        } else if !input.data.starts_with(SPIRV_MAGIC) {
+            return Ok(input.data.as_slice().into());
+        }
+        let module = Data { kind: Kind::Spirv, name: "input.spv", bytes: &input.data };
+        let step = self.act(Action::SpirvToBitcode, &link.target, &link.link_options, &[module]);
+        step.product.map(Cow::from).ok_or_else(|| {
+            let cause = format!(
+                "error: the SPIR-V of the link input '{}' is damaged, or this COMGR reads none; that \
+                 of ROCm 7.14 does\n",
+                input.name
+            );
+            Error::from_log(ErrorKind::Linking, format!("{}{cause}", step.log))
+        })
     }
 }

@@ -6,6 +6,8 @@ pub mod files;
 mod link;
 pub mod log;
 mod remarks;
+mod saved_temps;
+mod spirv_header;
 pub mod stage;
 pub mod unit;
 
@@ -13,9 +15,10 @@ use crate::codec::as_path;
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::{bitcode::Module, code_object::CodeObject};
 use crate::model::names::is_table;
+use crate::model::target::TargetError;
 use crate::model::{
     Compile, Context, Effect, Input, Installation, Outcome, Output, Product, Request, ServedBy,
-    Source, Target, Task,
+    Target, Task,
 };
 use crate::toolchain::comgr::{Action, Comgr, Data, Kind, Step};
 use bstr::{BString, ByteSlice};
@@ -70,8 +73,11 @@ impl Compiler {
     }
 
     fn compile(&self, context: &Context, compile: &Compile) -> Result<Outcome> {
-        let stage = self.stage(&compile.source)?;
-        let unit = Unit::plain(compile, &stage);
+        let saved = saved_temps::save(context, compile, &self.builtin_header)?;
+        let compile = saved.as_ref().map_or(compile, |saved| &saved.compile);
+        let stage = self.stage(compile)?;
+        let saved_headers = saved.as_ref().map(|saved| &saved.include_folder);
+        let unit = Unit { saved_headers, ..Unit::plain(compile, &stage) };
         let mut run = self.run(&unit, &stage, Files::default())?;
         if unit::trips_over_directive(&run.log) {
             run = self.run(&Unit { uses_line_markers: true, ..unit }, &stage, Files::default())?;
@@ -79,9 +85,16 @@ impl Compiler {
         self.finish(context, compile, run, ServedBy::Plain)
     }
 
-    pub fn stage(&self, source: &Arc<Source>) -> Result<Stage> {
+    fn builtin_header_for(&self, target: &Target) -> Arc<[u8]> {
+        match target.is_spirv() {
+            true => spirv_header::with_guards(&self.builtin_header).into(),
+            false => self.builtin_header.clone(),
+        }
+    }
+
+    pub fn stage(&self, Compile { source, target, .. }: &Compile) -> Result<Stage> {
         match &self.folder_on_disk {
-            Some(folder) => Stage::on_disk(folder, source, &self.builtin_header),
+            Some(folder) => Stage::on_disk(folder, source, &self.builtin_header_for(target)),
             None => Stage::in_memory(source),
         }
     }
@@ -89,7 +102,7 @@ impl Compiler {
     /// Runs clang, which sees `files` with the unit's own added.
     pub fn run(&self, unit: &Unit, stage: &Stage, mut files: Files) -> Result<Run> {
         files.main_file = unit.main_file();
-        files.builtin_header = self.builtin_header.clone();
+        files.builtin_header = self.builtin_header_for(&unit.compile.target);
         let generated = &mut files.generated;
         let main_text =
             generated.entry(unit.main_file()).or_insert_with(|| unit.main_text().into()).clone();
@@ -101,11 +114,14 @@ impl Compiler {
             files::with(|current| *current = Files { stage: Some(stage.clone()), ..files });
         }
         let Compile { target, product, options, .. } = unit.compile;
-        let action = if *product == Product::Bitcode {
-            Action::SourceToBitcode
-        } else {
-            Action::SourceToRelocatable
+        let action = match product {
+            _ if target.is_spirv() => Action::SourceToSpirv,
+            Product::Bitcode => Action::SourceToBitcode,
+            _ => Action::SourceToRelocatable,
         };
+        if !self.comgr.has(action) {
+            return Err(ErrorKind::InvalidOption.because(TargetError::SpirV));
+        }
         let placeholder = [Data { kind: Kind::Source, name: "unused.o", bytes: b"\n" }];
         let compile = |line: &[BString]| self.act(action, target, line, &placeholder);
         let line = unit.command_line(stage);
@@ -170,10 +186,14 @@ impl Compiler {
         let log = log::readable(&log, compile);
         let result = match run.product {
             Some(code) => {
-                Ok(Output { lowered_names: lowered_names(compile, &code), code: code.into(), log })
+                let lowered_names = match compile.target.is_spirv() {
+                    true => self.lowered_names_in_spirv(compile, &code),
+                    false => lowered_names(compile, &code),
+                };
+                Ok(Output { lowered_names, code: code.into(), log })
             }
             None => {
-                if !log.contains(" generated when compiling for ") {
+                if !log.contains(" generated when compiling for ") && !compile.target.is_spirv() {
                     self.check_target(&compile.target)?;
                 }
                 let log = advice::with_advice(log, context.rocm.hip_version);
@@ -181,6 +201,15 @@ impl Compiler {
             }
         };
         Ok(Outcome { inputs: run.inputs, ..Outcome::new(path, result) })
+    }
+
+    fn lowered_names_in_spirv(&self, compile: &Compile, bytes: &[u8]) -> Vec<Option<String>> {
+        if compile.source.expressions.is_empty() {
+            return Vec::new();
+        }
+        let module = Data { kind: Kind::Spirv, name: "program.spv", bytes };
+        let step = self.act(Action::SpirvToBitcode, &compile.target, &[], &[module]);
+        lowered_names(compile, &step.product.unwrap_or_default())
     }
 
     fn link_executable(&self, target: &Target, run: &mut Run) {

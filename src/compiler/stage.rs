@@ -81,17 +81,25 @@ impl Stage {
 
     /// For the host's process, where the compiler's calls cannot be intercepted.
     pub fn on_disk(root: &[u8], source: &Arc<Source>, builtin_header: &[u8]) -> Result<Self> {
-        let stage = Self::new(root, source, DEPTH_ON_DISK)?;
+        Self::new(root, source, DEPTH_ON_DISK)?.written(builtin_header)
+    }
+
+    /// For people to read. No compiler searches it.
+    pub fn copy_on_disk(root: &[u8], source: &Arc<Source>, builtin_header: &[u8]) -> Result<Self> {
+        Self::new(root, source, 0)?.written(builtin_header)
+    }
+
+    fn written(self, builtin_header: &[u8]) -> Result<Self> {
         let write = |index: usize| {
-            let path = stage.path(stage.path_of(index));
-            match stage.staged(&stage.entries[index].node) {
+            let path = self.path(self.path_of(index));
+            match self.staged(&self.entries[index].node) {
                 Staged::File(text) => fs::write(as_path(&path), text),
                 Staged::BuiltinHeader => fs::write(as_path(&path), builtin_header),
                 _ => fs::create_dir_all(as_path(&path)),
             }
         };
-        (0..stage.entries.len()).try_for_each(write).map_err(cannot_write)?;
-        Ok(stage)
+        (0..self.entries.len()).try_for_each(write).map_err(cannot_write)?;
+        Ok(self)
     }
 
     fn new(root: &[u8], source: &Arc<Source>, spare_depth: usize) -> Result<Self> {

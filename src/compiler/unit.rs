@@ -24,6 +24,8 @@ pub struct Unit<'a> {
     pub skips_clean_up: bool,
     /// `# 1 "name"` for `#line 1 "name"`. Some warnings object to it, but it has no word to poison.
     pub uses_line_markers: bool,
+    /// The folder in which debug information is to seek the headers that are in memory.
+    pub saved_headers: Option<&'a BString>,
 }
 
 impl<'a> Unit<'a> {
@@ -38,6 +40,7 @@ impl<'a> Unit<'a> {
             padded_size,
             skips_clean_up: false,
             uses_line_markers: false,
+            saved_headers: None,
         }
     }
 
@@ -48,7 +51,14 @@ impl<'a> Unit<'a> {
         size: usize,
         skips_clean_up: bool,
     ) -> Self {
-        Self { compile, flags, padded_size: Some(size), skips_clean_up, uses_line_markers: false }
+        Self {
+            compile,
+            flags,
+            padded_size: Some(size),
+            skips_clean_up,
+            uses_line_markers: false,
+            saved_headers: None,
+        }
     }
 
     /// From the root of the stage. Only the names of side outputs depend on it.
@@ -90,8 +100,8 @@ impl<'a> Unit<'a> {
             }
         }
         for_frontend.extend(stage.absolute_headers().flat_map(|(name, file)| remap(name, &file)));
-        let folders = [stage.include_folder(), PROGRAM_FOLDER.into()];
-        line.extend(folders.iter().map(|folder| rename(folder, b"")));
+        line.push(rename(&stage.include_folder(), self.saved_headers.map_or(b"", |folder| folder)));
+        line.push(rename(PROGRAM_FOLDER.as_bytes(), b""));
         if self.compile.options.has_effect(Effect::DebugInfo) {
             line.push(rename(&in_program_folder(main_name), &source.name));
         }
@@ -100,6 +110,11 @@ impl<'a> Unit<'a> {
         let slots = 0..if self.padded_size.is_some() { SLOTS } else { 0 };
         let mut slots = slots.map(|slot| ["-include".into(), stage.path(slot_file(slot))]);
         for flag in &self.flags {
+            // For SPIR-V, the driver would plan a job for its bundler, which COMGR cannot run.
+            if self.compile.target.is_spirv() && flag.option() == b"-fgpu-rdc" {
+                for_frontend.push("-fgpu-rdc".into());
+                continue;
+            }
             line.extend(flag.words.iter().cloned());
             if flag.role == Role::BuiltinHeader {
                 line.extend(["-include".into(), stage.builtin_header()]);
@@ -208,12 +223,13 @@ fn unit_id(compile: &Compile) -> BString {
 }
 
 /// What clang puts into symbols for `-cuid=hiprtc-unit`: the low half of its MD5.
-const PLACEHOLDER_ID: &str = "c10672774c881278";
+pub const PLACEHOLDER_ID: &str = "c10672774c881278";
 
 /// Units that get linked together need different ids. The symbols that hold one lie in the
-/// bitcode's string tables as plain bytes.
+/// bitcode's string tables as plain bytes. The bitcode itself stands for the headers on disk.
 pub fn with_own_id(bitcode: &[u8], compile: &Compile) -> Vec<u8> {
-    bitcode.replace(PLACEHOLDER_ID, own_id(compile))
+    let id = crate::codec::lasting_digest(&(own_id(compile), blake3::hash(bitcode)));
+    bitcode.replace(PLACEHOLDER_ID, &id.to_hex()[..PLACEHOLDER_ID.len()])
 }
 
 pub fn own_id(compile: &Compile) -> String {

@@ -3,6 +3,7 @@
 use super::FormatError::{self, Damaged};
 use crate::model::{Target, limits};
 use bstr::ByteSlice;
+use object::{Object, ObjectSection};
 use std::borrow::Cow;
 use std::io::Read;
 
@@ -49,6 +50,26 @@ pub fn read(bundle: &[u8]) -> Result<Vec<(Target, &[u8])>, FormatError> {
         entries.extend(Target::from_isa_name(&name.to_str_lossy()).map(|target| (target, data)));
     }
     Ok(entries)
+}
+
+/// The entries for AMD GPUs in a host's object file, which has a section for each.
+pub fn read_object(object: &[u8]) -> Result<Vec<(Target, &[u8])>, FormatError> {
+    let mut entries = Vec::new();
+    for section in object::File::parse(object).or(Err(Damaged))?.sections() {
+        let name = section.name_bytes().or(Err(Damaged))?;
+        if name == b".llvm.offloading" {
+            return Err(FormatError::Foreign(
+                "in a format that links read; compile it with --no-offload-new-driver",
+            ));
+        }
+        if let Some(target) =
+            name.strip_prefix(MAGIC).and_then(|id| Target::from_isa_name(&id.to_str_lossy()))
+        {
+            entries.push((target, section.data().or(Err(Damaged))?));
+        }
+    }
+    let size: usize = entries.iter().map(|(_, data)| data.len()).sum();
+    if size > object.len() { Err(Damaged) } else { Ok(entries) }
 }
 
 fn number(bytes: &mut &[u8], width: usize) -> Result<usize, FormatError> {

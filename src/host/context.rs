@@ -4,7 +4,7 @@ use crate::codec::os_bytes;
 use crate::error::{ErrorKind, Result};
 use crate::model::Context;
 use crate::model::options::{Defaults, split_words};
-use crate::settings::variable;
+use crate::settings::{self, variable};
 use crate::toolchain;
 use bstr::{BString, ByteSlice};
 use std::env;
@@ -36,6 +36,9 @@ pub fn current() -> Result<Context> {
             .collect(),
         working_folder: working_folder()?,
     };
+    if settings::log_stream().is_some() {
+        context.environment.remove(settings::REDIRECT_LOGS.as_bytes());
+    }
     if context.is_set("AMD_COMGR_SAVE_TEMPS") {
         let folder = variable("TMPDIR").and_then(|folder| std::path::absolute(folder).ok());
         context.environment.insert("TMPDIR".into(), folder.map_or("/tmp".into(), os_bytes));

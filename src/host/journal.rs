@@ -5,17 +5,29 @@ use crate::cache::{Store, nearest};
 use crate::error::Error;
 use crate::model::{Miss, Outcome, Request, ServedBy, Task};
 use crate::settings::Settings;
+use rustix::io::retry_on_intr;
+use rustix::stdio::stderr;
+use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-/// One write, without std's lock, which a fork can leave held.
 pub fn say(line: &str) {
-    let _ = rustix::io::write(rustix::stdio::stderr(), format!("hiprtc: {line}\n").as_bytes());
+    print(stderr(), format!("hiprtc: {line}\n").as_bytes());
+}
+
+/// Without std's lock, which a fork can leave held.
+fn print(stream: BorrowedFd, mut text: &[u8]) {
+    while !text.is_empty()
+        && let Ok(written @ 1..) = retry_on_intr(|| rustix::io::write(stream, text))
+    {
+        text = &text[written..];
+    }
 }
 
 pub fn note(request: &Request, settings: &Settings, outcome: &Outcome, time: Duration) {
     // Only options and variables that ask for it make the compiler print.
-    if !outcome.printed.is_empty() {
-        let _ = rustix::io::write(rustix::stdio::stderr(), &outcome.printed);
+    print(stderr(), &outcome.printed);
+    if let Some(stream) = settings.log_stream {
+        print(stream, outcome.output.log.as_bytes());
     }
     if let Task::ListTargets = request.task {
         return;

@@ -86,7 +86,7 @@ pub enum Product {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Link {
-    /// Each holds a module for `target`.
+    /// Each holds a module for `target`, or a bundle with several for it.
     pub inputs: Vec<LinkInput>,
     pub target: Target,
     pub link_options: Vec<BString>,

@@ -1,5 +1,6 @@
 //! Target ids, such as `gfx90a:sramecc+:xnack-`.
 
+mod kinship;
 mod products;
 
 use serde::{Deserialize, Serialize};
@@ -7,7 +8,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-const ISA_PREFIX: &str = "amdgcn-amd-amdhsa--";
+/// It stands where a processor does, for SPIR-V that a link turns into code for any.
+const SPIRV: &str = "amdgcnspirv";
 
 /// In millionths. A name that is less like any known one gets no suggestion.
 const LIKE_A_TYPO: u32 = 750_000;
@@ -31,7 +33,7 @@ pub enum TargetError {
     Unlike(String),
     #[error("'{0}' is the name of a product; its target is '{1}'")]
     Product(String, &'static str),
-    #[error("SPIR-V ('amdgcnspirv') is not supported; name a GPU, as in --offload-arch=gfx90a")]
+    #[error("SPIR-V ('amdgcnspirv') needs COMGR 3.2 or later, which ROCm 7.14 has; or name a GPU")]
     SpirV,
     #[error("the target '{0}' has no feature '{1}'")]
     UnknownFeature(String, String),
@@ -63,8 +65,9 @@ impl Target {
     pub(crate) fn from_isa_name(name: &str) -> Option<Self> {
         let (start, id) = name.split_once("-amd-amdhsa-")?;
         let architecture = start.rsplit('-').next()?;
-        Self::is_amd_triple(architecture.as_bytes())
-            .then(|| id.trim_start_matches('-').parse().ok())?
+        // The triple's fourth part may be missing, empty or spelt out.
+        let id = id.strip_prefix("unknown-").unwrap_or(id).trim_start_matches('-');
+        (Self::is_amd_triple(architecture.as_bytes()) || id == SPIRV).then(|| id.parse().ok())?
     }
 
     /// Newer releases of clang write `amdgpu9.0a-amd-amdhsa` for `amdgcn-amd-amdhsa`.
@@ -79,7 +82,27 @@ impl Target {
     }
 
     pub(crate) fn isa_name(&self) -> String {
-        format!("{ISA_PREFIX}{self}")
+        format!("{}-amd-amdhsa--{self}", if self.is_spirv() { "spirv64" } else { "amdgcn" })
+    }
+
+    pub(crate) fn is_spirv(&self) -> bool {
+        self.processor == SPIRV
+    }
+
+    /// Whether it is for a whole family of processors, as `gfx11-generic` is.
+    pub(crate) fn is_generic(&self) -> bool {
+        self.processor.ends_with("-generic")
+    }
+
+    /// Whether a kernel that was compiled for this target is right on `gpu`.
+    pub(crate) fn runs_on(&self, gpu: &Self) -> bool {
+        let with_its_features = Self { processor: gpu.processor.clone(), ..self.clone() };
+        kinship::runs_on(&self.processor, &gpu.processor) && with_its_features.merge(gpu).is_some()
+    }
+
+    /// Whether a kernel on `gpu` can call a function that was compiled for this target.
+    pub(crate) fn is_callable_on(&self, gpu: &Self) -> bool {
+        kinship::share_an_encoding(&self.processor, &gpu.processor)
     }
 
     /// Fails unless one of `known` has this processor and all of these features.
@@ -117,9 +140,6 @@ impl FromStr for Target {
     fn from_str(id: &str) -> Result<Self, TargetError> {
         if ["sm_", "compute_", "lto_"].iter().any(|prefix| id.starts_with(prefix)) {
             return Err(TargetError::Nvidia(id.into()));
-        }
-        if id.starts_with("amdgcnspirv") {
-            return Err(TargetError::SpirV);
         }
         let is_name = |name: &&str| {
             !name.is_empty()
@@ -160,7 +180,9 @@ mod tests {
             ("hip-amdgcn-amd-amdhsa-gfx906", Some("gfx906")),
             ("amdgpu9.0a-amd-amdhsa--gfx90a", Some("gfx90a")),
             ("hipv4-amdgpu11-amd-amdhsa--gfx11-generic", Some("gfx11-generic")),
-            ("hip-spirv64-amd-amdhsa--amdgcnspirv", None),
+            ("amdgpu9.0a-amd-amdhsa-unknown-gfx90a", Some("gfx90a")),
+            ("hip-spirv64-amd-amdhsa--amdgcnspirv", Some("amdgcnspirv")),
+            ("hip-spirv64-amd-amdhsa--generic", None),
             ("host-x86_64-unknown-linux-gnu-", None),
         ] {
             assert_eq!(shown(Target::from_isa_name(name)).as_deref(), id, "{name}");

@@ -21,6 +21,8 @@ pub enum Declined {
     BadHeaderName,
     #[error("it makes bitcode")]
     Bitcode,
+    #[error("it makes SPIR-V")]
+    SpirV,
     #[error("the built-in header reads other files")]
     HeaderIncludesOthers,
     #[error("this clang reads its main file in another way")]

@@ -30,6 +30,9 @@ pub fn for_checkpoints(
     if !request.is_repeatable() {
         return Err(Declined::SideOutputs);
     }
+    if compile.target.is_spirv() {
+        return Err(Declined::SpirV);
+    }
     refuse(before_header, |flag| flag.role == Role::ForcedInclude)?;
     refuse(flags, |flag| flag.has(Effect::NoCheckpoint))?;
     if compile.product == Product::Bitcode {

@@ -59,6 +59,9 @@ function_table! {
         get_isa_metadata(*const c_char, *mut Handle);
         metadata_lookup(Handle, *const c_char, *mut Handle);
         destroy_metadata(Handle);
+        action_info_set_device_lib_linking(Handle, bool);
+        action_info_set_bundle_entry_ids(Handle, *const *const c_char, usize);
+        action_info_set_vfs(Handle, bool);
     }
 }
 
@@ -70,14 +73,22 @@ pub enum Kind {
     Bitcode = 6,
     Relocatable = 7,
     Executable = 8,
+    BitcodeBundle = 0x12,
+    Spirv = 0x15,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Action {
     SourceToRelocatable,
     SourceToBitcode,
+    SourceToSpirv,
+    SpirvToBitcode,
+    /// It takes the entry for the target out of a bundle.
+    Unbundle,
     LinkBitcode,
     BitcodeToRelocatable,
+    /// It links the device libraries in first.
+    BareBitcodeToRelocatable,
     LinkExecutable,
 }
 
@@ -97,7 +108,7 @@ pub struct Step {
 #[derive(Clone, Copy)]
 pub struct Comgr {
     functions: Functions,
-    is_version_2: bool,
+    version: (usize, usize),
     /// Unknown if LLVM is linked in statically.
     pub llvm_version: Option<u32>,
 }
@@ -150,7 +161,18 @@ impl Comgr {
         if !matches!((major, minor), (2, 7..) | (3, _)) {
             return Err(unusable(format!("it is COMGR {major}.{minor}; install ROCm 6.1 to 10")));
         }
-        Ok(Self { functions, is_version_2: major == 2, llvm_version: llvm_version(&library) })
+        Ok(Self { functions, version: (major, minor), llvm_version: llvm_version(&library) })
+    }
+
+    pub fn has(&self, action: Action) -> bool {
+        match action {
+            Action::SourceToSpirv => self.version >= (3, 2),
+            Action::SpirvToBitcode | Action::BareBitcodeToRelocatable => {
+                self.version >= (3, 0)
+                    && self.functions.action_info_set_device_lib_linking.is_some()
+            }
+            _ => true,
+        }
     }
 
     pub fn run(
@@ -171,14 +193,20 @@ impl Comgr {
         options: &[BString],
         inputs: &[Data],
     ) -> Option<Step> {
+        self.has(action).then_some(())?;
         let ([in_version_2, in_version_3], is_hip, product) = match action {
             Action::SourceToRelocatable => ([0x10, 0xD], true, Kind::Relocatable),
             Action::SourceToBitcode => ([0xF, 0xC], true, Kind::Bitcode),
+            Action::Unbundle => ([0x12, 0xF], false, Kind::Bitcode),
             Action::LinkBitcode => ([4, 3], true, Kind::Bitcode),
-            Action::BitcodeToRelocatable => ([6, 4], false, Kind::Relocatable),
+            Action::SourceToSpirv => ([-1, 0x14], true, Kind::Spirv),
+            Action::SpirvToBitcode => ([-1, 0x13], false, Kind::Bitcode),
+            Action::BitcodeToRelocatable | Action::BareBitcodeToRelocatable => {
+                ([6, 4], false, Kind::Relocatable)
+            }
             Action::LinkExecutable => ([9, 7], false, Kind::Executable),
         };
-        let (action, hip) = if self.is_version_2 { (in_version_2, 4) } else { (in_version_3, 3) };
+        let (number, hip) = if self.version.0 == 2 { (in_version_2, 4) } else { (in_version_3, 3) };
         let isa = CString::new(target.isa_name()).ok()?;
         let options = options.iter().map(|option| CString::new(&option[..]).ok());
         let options: Vec<_> = options.collect::<Option<_>>()?;
@@ -188,7 +216,20 @@ impl Comgr {
         // strings and bytes, which live through each call and have the sizes given.
         unsafe {
             let info = owned(f.destroy_action_info, |info| (f.create_action_info)(info))?;
-            succeeded((f.action_info_set_isa_name)(info.0, isa.as_ptr()))?;
+            if !target.is_spirv() {
+                succeeded((f.action_info_set_isa_name)(info.0, isa.as_ptr()))?;
+            }
+            if action == Action::BareBitcodeToRelocatable {
+                succeeded(f.action_info_set_device_lib_linking?(info.0, true))?;
+            }
+            if action == Action::Unbundle {
+                let id = CString::new(format!("hip-{}", target.isa_name())).ok()?;
+                succeeded(f.action_info_set_bundle_entry_ids?(info.0, &id.as_ptr(), 1))?;
+            }
+            // The device libraries must pass through our temporary folder, which mends their names.
+            if let Some(set_vfs) = f.action_info_set_vfs.filter(|_| target.is_generic()) {
+                succeeded(set_vfs(info.0, false))?;
+            }
             succeeded((f.action_info_set_language)(info.0, if is_hip { hip } else { 0 }))?;
             succeeded((f.action_info_set_option_list)(info.0, pointers.as_ptr(), pointers.len()))?;
             succeeded((f.action_info_set_logging)(info.0, true))?;
@@ -201,7 +242,7 @@ impl Comgr {
                 succeeded((f.set_data_name)(data.0, name.as_ptr()))?;
                 succeeded((f.data_set_add)(given.0, data.0))?;
             }
-            let status = (f.do_action)(action, info.0, given.0, made.0);
+            let status = (f.do_action)(number, info.0, given.0, made.0);
             Some(Step {
                 product: succeeded(status).and_then(|()| self.first_of(&made, product)),
                 log: self.first_of(&made, Kind::Log).unwrap_or_default().into(),

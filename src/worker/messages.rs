@@ -50,6 +50,8 @@ pub enum Order {
     Frugal(Arc<Request>),
     /// A zygote's fork begins the compile and leaves a root. A checkpoint's goes on with it.
     Compile(Plan),
+    /// A zygote's fork links and then leaves a root. That root's fork only links.
+    Link(Arc<Request>),
     /// Only for a checkpoint's fork.
     ListIdentifiers,
 }
@@ -90,7 +92,7 @@ pub enum Objection {
     MacroInOpening,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct NewCheckpoint {
     pub slot: usize,
     pub step: Step,

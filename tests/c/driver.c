@@ -183,6 +183,25 @@ static void link_inputs(Message* message) {
   put_number(message, now() - start);
 }
 
+/* Loads code with the HIP runtime, and looks its kernels and variables up. It gives the first error. */
+static void load_module(Message* message) {
+  int kernel_count, variable_count;
+  void *runtime = dlopen(take(message), RTLD_NOW), *code = take(message), *module = NULL, *found;
+  const char** kernels = take_list(message, &kernel_count);
+  const char** variables = take_list(message, &variable_count);
+  if (!runtime) fprintf(stderr, "%s\n", dlerror()), exit(1);
+  int (*load)(void**, void*) = dlsym(runtime, "hipModuleLoadData");
+  int (*get_kernel)(void**, void*, const char*) = dlsym(runtime, "hipModuleGetFunction");
+  int (*get_variable)(void**, size_t*, void*, const char*) = dlsym(runtime, "hipModuleGetGlobal");
+  int (*unload)(void*) = dlsym(runtime, "hipModuleUnload");
+  size_t size;
+  int status = load(&module, code);
+  for (int i = 0; i < kernel_count && !status; i++) status = get_kernel(&found, module, kernels[i]);
+  for (int i = 0; i < variable_count && !status; i++) status = get_variable(&found, &size, module, variables[i]);
+  if (module) unload(module);
+  put_number(message, status);
+}
+
 static Message* batch[4096];
 static size_t batch_size, batch_next;
 
@@ -292,6 +311,8 @@ int main(int argument_count, char** arguments) {
       compile(message);
     } else if (!strcmp(verb, "link")) {
       link_inputs(message);
+    } else if (!strcmp(verb, "load module")) {
+      load_module(message);
     } else if (!strcmp(verb, "batch")) {
       run_batch(message);
     } else if (!strcmp(verb, "setenv")) {

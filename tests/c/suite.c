@@ -108,6 +108,8 @@ static void both_refuse_these_arguments(void) {
   CHECK(hiprtcCreateProgram(&program, "int x;", "", -1, NULL, NULL) == HIPRTC_ERROR_INVALID_INPUT);
   CHECK(hiprtcCreateProgram(&program, "int x;", "", 1, NULL, NULL) == HIPRTC_ERROR_INVALID_INPUT);
   CHECK(hiprtcDestroyProgram(NULL) == HIPRTC_ERROR_INVALID_INPUT);
+  CHECK(hiprtcGetCodeSize(NULL, NULL) == HIPRTC_ERROR_INVALID_INPUT && hiprtcGetCode(NULL, NULL) == HIPRTC_ERROR_INVALID_INPUT);
+  CHECK(hiprtcGetBitcodeSize(NULL, NULL) == HIPRTC_ERROR_INVALID_INPUT && hiprtcGetBitcode(NULL, NULL) == HIPRTC_ERROR_INVALID_INPUT);
   CHECK(hiprtcVersion(NULL, NULL) == HIPRTC_ERROR_INVALID_INPUT);
   CHECK(hiprtcLinkCreate(0, NULL, NULL, NULL) == HIPRTC_ERROR_INVALID_INPUT);
 }

@@ -342,14 +342,12 @@ fn a_product_names_its_target_and_other_names_get_no_wild_guess() {
     {
         assert_eq!(hiprtc::inspect(&compile(product).stdout).unwrap()[0].target, target);
     }
-    assert!(text(&compile("amdgcnspirv").stderr).contains("not supported"));
     let listed = text(&succeed(&mut sandbox.hiprtc(&["targets"])).stdout);
     assert!(listed.lines().any(|line| line.starts_with("gfx942 ") && line.contains("MI300X")));
 
     let mut ours = sandbox.plain();
     for (target, words) in [
         ("mi300x", "its target is 'gfx942'"),
-        ("amdgcnspirv", "not supported"),
         ("mi9000", "`hiprtc targets` lists"),
         ("gfx90aa", "the nearest is 'gfx90a'"),
     ] {

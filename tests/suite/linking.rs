@@ -1,9 +1,7 @@
-//! The link API.
+//! The link API with no GPU. `gpu_links.rs` has those with one.
 
 use crate::support::*;
 use hiprtc::ServedBy::*;
-use hiprtc::Target;
-use hiprtc::internal::bundle;
 
 const HELPER: &str =
     "__device__ int counter = 4; __device__ float helper(float x) { return sinf(x) + counter++; }";
@@ -13,68 +11,8 @@ fn bitcode(driver: &mut Driver, source: &str, targets: &str) -> Vec<u8> {
     driver.compile(&Job::new(source).target(targets).with(&["-fgpu-rdc"])).ok().bitcode
 }
 
-fn archive(members: &[(&str, &[u8])]) -> Vec<u8> {
-    let member = |(name, data): &(&str, &[u8])| {
-        let head = format!(
-            "{:16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n",
-            format!("{name}/"),
-            0,
-            0,
-            0,
-            644,
-            data.len()
-        );
-        [head.as_bytes(), data, &b"\n"[..data.len() % 2]].concat()
-    };
-    [b"!<arch>\n".to_vec()].into_iter().chain(members.iter().map(member)).flatten().collect()
-}
-
 fn targets(code: &[u8]) -> Vec<String> {
     hiprtc::inspect(code).unwrap().into_iter().map(|object| object.target).collect()
-}
-
-#[test]
-fn links_match_amds_on_the_fake_device() {
-    let sandbox = Sandbox::new();
-    let variables = fake_gpu();
-    let (mut ours, mut amds) = (sandbox.ours(&variables), sandbox.amds(&variables));
-    ours.warm(&sandbox, &Job::new("__device__ int x = UNIQUE;").with(&["-fgpu-rdc"]));
-    let compile = |driver: &mut Driver, source: &str, id: &str| {
-        let job = Job::new(format!("{source} __device__ int {id}1, {id}2;"));
-        let job = job.expression(&format!("{id}1")).expression(&format!("{id}2"));
-        driver.compile(&job.with(&["-fgpu-rdc", &format!("-cuid={id}")])).ok().bitcode
-    };
-    let modules = |driver: &mut Driver| (compile(driver, HELPER, "a"), compile(driver, USER, "b"));
-    let ((helper, user), (amds_helper, amds_user)) = (modules(&mut ours), modules(&mut amds));
-    let target: Target = "gfx90a".parse().unwrap();
-    let jobs = |helper: &[u8], user: &[u8]| {
-        let plain = LinkJob::new(&[("helper", helper), ("user", user)]);
-        let bundled = bundle::write(&[(&target, helper)]);
-        let with_first = |kind, name: &str, data| LinkJob {
-            inputs: vec![(kind, name.into(), data), plain.inputs[1].clone()],
-            ..plain.clone()
-        };
-        [
-            plain.clone(),
-            LinkJob { level: 1, ..plain.clone() },
-            LinkJob {
-                level: 2,
-                options: vec!["-mllvm", "-amdgpu-early-inline-all=true"],
-                ..plain.clone()
-            },
-            with_first(102, "helpers.a", archive(&[("helper.bc", &bundled)])),
-            with_first(101, "bundled.bc", bundled),
-        ]
-    };
-    for (index, (job, amds_job)) in
-        jobs(&helper, &user).iter().zip(jobs(&amds_helper, &amds_user)).enumerate()
-    {
-        assert_same_machine_code(
-            &ours.link(job).ok().code,
-            &amds.link(&amds_job).ok().code,
-            &format!("link {index}"),
-        );
-    }
 }
 
 #[test]
@@ -93,6 +31,11 @@ fn with_no_device_the_inputs_give_the_target() {
             expected
         );
     }
+    let (older, user) = (bitcode(&mut ours, HELPER, "gfx908"), bitcode(&mut ours, USER, "gfx90a"));
+    assert_eq!(
+        targets(&ours.link(&LinkJob::new(&[("helper", &older), ("user", &user)])).ok().code),
+        ["gfx90a"]
+    );
     let user = sandbox.write("user.bc", bitcode(&mut ours, USER, "gfx1030"));
     let from_file = LinkJob::new(&[("helper", &helper), (user.to_str().unwrap(), b"file")]);
     assert_eq!(ours.link(&from_file).ok().code, ours.link(&from_file).ok().code);
@@ -149,4 +92,27 @@ fn warnings_reach_the_info_log() {
         ..LinkJob::new(&[("helper", &bitcode(&mut ours, HELPER, "gfx90a"))])
     };
     ours.link(&job).fails(SUCCESS, "-Wno-such-warning");
+}
+
+#[test]
+fn one_source_links_with_itself_after_its_header_has_changed() {
+    let sandbox = Sandbox::new();
+    let mut ours = sandbox.ours(&[]);
+    let job = Job::new("#include <name.h>\n__global__ void NAME() {}").with(&["-I.", "-fgpu-rdc"]);
+    let [first, second] = ["first", "second"].map(|name| {
+        sandbox.write("name.h", format!("#define NAME {name}"));
+        ours.compile(&job).ok().bitcode
+    });
+    let linked = ours.link(&LinkJob::new(&[("first", &first), ("second", &second)])).ok();
+    assert_eq!(hiprtc::inspect(&linked.code).unwrap()[0].kernels.len(), 2);
+}
+
+#[test]
+fn a_link_that_lacks_a_device_library_says_how_to_add_it() {
+    let sandbox = Sandbox::new();
+    let mut ours = sandbox.ours(&[]);
+    let job = Job::new("__global__ void k(float* x) { *x = tanf(*x); }")
+        .with(&["-fgpu-rdc", "-nogpulib"]);
+    let bare = ours.compile(&job).ok().bitcode;
+    ours.link(&LinkJob::new(&[("bare", &bare)])).fails(LINKING, "a link adds none");
 }

@@ -56,6 +56,8 @@ fn known_causes_get_one_line_of_advice() {
     let cases = [
         (Job::new("#include <vector>").with(&["-nostdinc++"]), "libstdc++-dev"),
         (Job::new("#include <rocrand/rocrand_xorwow.h>"), "package rocrand-dev"),
+        (Job::new("#include <cuda_fp16.h>"), "HIP has <hip/hip_fp16.h>"),
+        (Job::new("#include <cooperative_groups/reduce.h>"), "<hip/hip_cooperative_groups.h>"),
         (index.clone().with(&["-nocudalib"]), "-nocudalib and -nogpulib leave out"),
         (shuffle.clone().with(&sync), "write ~0ull"),
         (shuffle, if ROCM.version.major < 7 { sync[0] } else { "write ~0ull" }),
@@ -108,5 +110,82 @@ fn a_programs_own_standard_name_is_pointed_out() {
             let compiled = ours.compile(&Job::new(&source).with(&[library]));
             compiled.fails(COMPILATION, "note: the program declares its own 'remove_reference'");
         }
+    }
+}
+
+#[test]
+fn a_programs_own_integer_type_is_pointed_out() {
+    let sandbox = Sandbox::new();
+    let mut ours = sandbox.ours(&[]);
+    let own = "typedef long long int64_t;";
+    for source in [format!("{own}\n#include <cstdint>"), format!("#include <cstdint>\n{own}")] {
+        for library in ["", "-nostdinc++"] {
+            let compiled = ours.compile(&Job::new(&source).with(&[library]));
+            compiled.fails(COMPILATION, "note: the program declares its own 'int64_t'");
+        }
+    }
+}
+
+#[test]
+fn a_warp_size_that_must_be_constant_gets_advice_on_rocm_7() {
+    let sandbox = Sandbox::new();
+    let mut ours = sandbox.ours(&[]);
+    for body in [
+        "constexpr int lanes = warpSize;",
+        "__shared__ float partial[warpSize];",
+        "static_assert(LANES > 1, \"\");",
+        "Tile<warpSize> tile;",
+        "switch (n) { case warpSize: break; }",
+    ] {
+        let source = format!(
+            "#define LANES warpSize\ntemplate <int> struct Tile {{}};\n__global__ void k(int n) {{ {body} }}"
+        );
+        let compiled = ours.compile(&Job::new(source));
+        match ROCM.version.major {
+            6 => compiled.ok(),
+            _ => compiled.fails(COMPILATION, "note: since ROCm 7, 'warpSize' is no constant"),
+        };
+    }
+}
+
+#[test]
+fn a_redirected_log_reaches_the_hosts_own_stream() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.hip", "#warning shown\n#ifdef FAIL\n#error shown\n#endif");
+    for (stream, option, words) in
+        [("stdout", "-DA", "warning: shown"), ("stdout", "-DFAIL", "error: shown")]
+    {
+        let mut command = sandbox.hiprtc(&["compile", "k.hip", "-t", "gfx90a", option]);
+        assert!(
+            text(&command.env("AMD_COMGR_REDIRECT_LOGS", stream).output().unwrap().stdout)
+                .contains(words)
+        );
+    }
+    let mut host = sandbox.ours(&[("AMD_COMGR_REDIRECT_LOGS", "stderr")]);
+    host.compile(&Job::new("#error shown")).fails(COMPILATION, "shown");
+    host.set_variable("AMD_COMGR_EMIT_VERBOSE_LOGS", "1");
+    host.compile(&Job::fresh()).ok();
+    assert!(host.errors().contains("mine.cu:1:2: error: shown") && host.errors().contains("-cc1"));
+}
+
+#[test]
+fn with_saved_temporary_files_the_debuggers_sources_are_on_disk() {
+    use object::{Object, ObjectSection};
+    let sandbox = Sandbox::new();
+    let header = "__device__ int twice(int x) { return 2 * x; }";
+    let job = Job::new("#include <sub/a.h>\n__global__ void k(int* x) { *x = twice(*x); }")
+        .header("sub/a.h", header);
+    for (name, worker) in [("mine.cu", ""), ("k<int>: odd", ""), ("/absent/mine.cu", "/absent")] {
+        let job = job.clone().named(name).with(&["-gdwarf-5", "-cuid=a"]);
+        let mut host = sandbox.ours(&[("AMD_COMGR_SAVE_TEMPS", "1"), ("HIPRTC_WORKER", worker)]);
+        let code = host.compile(&job).ok().code;
+        assert_same_machine_code(&code, &sandbox.plain().compile(&job).ok().code, name);
+        let elf = object::File::parse(&code[..]).unwrap();
+        let strings = text(elf.section_by_name(".debug_line_str").unwrap().data().unwrap());
+        let names: Vec<_> = strings.split('\0').map(std::path::Path::new).collect();
+        let paths = names.iter().flat_map(|folder| names.iter().map(move |name| folder.join(name)));
+        let texts: Vec<_> =
+            paths.filter(|path| path.is_absolute()).flat_map(std::fs::read).collect();
+        assert!(texts.contains(&job.source) && texts.contains(&header.into()), "{names:?}");
     }
 }

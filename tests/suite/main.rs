@@ -12,6 +12,7 @@ mod equality;
 mod faults;
 mod finding_rocm;
 mod fleet;
+mod gpu_links;
 mod host;
 mod layers;
 mod limits;
@@ -24,8 +25,10 @@ mod pool;
 mod probes;
 mod programs;
 mod reports;
+mod runtime;
 mod shared_caches;
 mod sharing;
+mod spirv;
 mod split;
 mod staleness;
 #[path = "../support/mod.rs"]

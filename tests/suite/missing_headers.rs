@@ -347,3 +347,19 @@ fn default_device_makes_plain_functions_callable() {
         assert_same_machine_code(&compiled.code, &annotated.code, options[0]);
     }
 }
+
+#[test]
+fn limits_and_constants_need_no_header() {
+    let sandbox = Sandbox::new();
+    let names = "CHAR_BIT, SCHAR_MIN, UCHAR_MAX, SHRT_MIN, USHRT_MAX, INT_MIN, INT_MAX, UINT_MAX, LONG_MIN, \
+        ULONG_MAX, LLONG_MIN, ULLONG_MAX, FLT_MIN, FLT_MAX, FLT_EPSILON, DBL_MIN, DBL_MAX, DBL_EPSILON, INFINITY, HUGE_VAL";
+    let kernel = format!(
+        "template <class... T> __device__ void put(double* x, T... value) {{ int all[] = {{(*x++ = value, *x++ = sizeof value, 0)...}}; }}
+        __global__ void k(double* x) {{ put(x, {names}); }}"
+    );
+    let mut ours = sandbox.ours(&[]);
+    let supplied = ours.compile(&Job::new(&kernel)).fails(SUCCESS, "supplied CHAR_BIT");
+    let included =
+        Job::new(format!("#include <limits.h>\n#include <float.h>\n#include <math.h>\n{kernel}"));
+    assert_same_machine_code(&supplied.code, &ours.compile(&included).ok().code, "constants");
+}

@@ -22,7 +22,7 @@ const OPENING: &str = "
 ";
 
 /// Declarations, and then a kernel `k0`, `k1` and so on for each of `bodies`.
-fn program(declarations: &str, bodies: &[&str]) -> Job {
+pub fn program(declarations: &str, bodies: &[&str]) -> Job {
     let kernel = |(n, body)| format!("KERNEL k{n}(float* x, int i) {{ {body}; BULK(x); }}\n");
     let kernels: String = bodies.iter().enumerate().map(kernel).collect();
     Job::new(format!("{OPENING}{declarations}\n{kernels}"))

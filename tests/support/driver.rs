@@ -228,6 +228,15 @@ impl Driver {
         self.compiled(0)
     }
 
+    /// The status with which the real HIP runtime loads the code, and finds these symbols in it.
+    pub fn load(&mut self, code: &[u8], kernels: &[impl AsRef<[u8]>], variables: &[String]) -> i32 {
+        let runtime = format!("libamdhip64.so.{}", super::ROCM.version.major);
+        let mut fields = vec!["load module".into(), runtime.into(), code.into()];
+        fields.extend([list(kernels.iter()), list(variables.iter())].concat());
+        self.send(&fields);
+        self.number() as i32
+    }
+
     /// Compiles variants of `job` until there is a checkpoint for all that they share.
     pub fn warm(&mut self, sandbox: &Sandbox, job: &Job) {
         for _ in 0..2 {

@@ -28,6 +28,12 @@ pub struct Rocm {
     pub version: HipVersion,
 }
 
+impl Rocm {
+    pub fn has_generic_targets(&self) -> bool {
+        self.version >= HipVersion::release(6, 4)
+    }
+}
+
 pub static ROCM: LazyLock<Rocm> = LazyLock::new(|| {
     let rocm =
         context::current().unwrap_or_else(|error| panic!("{error}\n`make test` unpacks one.")).rocm;
@@ -118,6 +124,35 @@ pub fn fake_gpu() -> [(&'static str, &'static str); 3] {
     static LIBRARY_PATH: LazyLock<String> =
         LazyLock::new(|| format!("{}:{}", FAKE_RUNTIME.display(), ROCM.folder.display()));
     [("LD_LIBRARY_PATH", &LIBRARY_PATH), ("LD_PRELOAD", "libamdhip64.so"), ("FAKE_GPU", "gfx90a")]
+}
+
+/// The variables with which the real HIP runtime finds this GPU. No kernel runs on it.
+pub fn mock_gpu(processor: &str) -> [(&'static str, &str); 3] {
+    static MOCK: LazyLock<[String; 2]> = LazyLock::new(|| {
+        let flags =
+            ["-shared", "-fPIC", "-Wno-unused-parameter", "-Wno-unused-value", "-Wno-sign-compare"];
+        let mock = build_c("mock_kfd.c", "mock/mock_kfd.so", &flags);
+        // A wheel has the runtime only under a name of its own.
+        let mut files = fs::read_dir(&ROCM.folder).unwrap().flatten();
+        let runtime = files
+            .find(|file| file.file_name().to_string_lossy().starts_with("libamdhip64"))
+            .unwrap();
+        let link = mock.with_file_name(format!("libamdhip64.so.{}", ROCM.version.major));
+        publish(&link, |partial| std::os::unix::fs::symlink(runtime.path(), partial).unwrap());
+        let folders = format!("{}:{}", ROCM.folder.display(), mock.parent().unwrap().display());
+        [mock.display().to_string(), folders]
+    });
+    [("LD_PRELOAD", &MOCK[0]), ("LD_LIBRARY_PATH", &MOCK[1]), ("MOCK_GPU", processor)]
+}
+
+/// An archive of these members, as `ar` makes it.
+pub fn archive(members: &[(&str, &[u8])]) -> Vec<u8> {
+    let member = |(name, data): &(&str, &[u8])| {
+        let (name, size) = (format!("{name}/"), data.len());
+        let head = format!("{name:16}{0:<12}{0:<6}{0:<6}{1:<8}{size:<10}`\n", 0, 644);
+        [head.as_bytes(), data, &b"\n"[..size % 2]].concat()
+    };
+    [b"!<arch>\n".to_vec()].into_iter().chain(members.iter().map(member)).flatten().collect()
 }
 
 /// Puts COMGR into `folder`, with the libraries that conda-forge's build looks for beside itself.

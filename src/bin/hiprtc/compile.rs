@@ -115,6 +115,7 @@ impl Arguments {
             .to_owned();
         name.push(match self.emit {
             Emit::Assembly => ".s",
+            _ if matches!(&self.targets[..], [only] if only.processor() == "amdgcnspirv") => ".spv",
             _ if is_bitcode => ".bc",
             _ => ".hsaco",
         });

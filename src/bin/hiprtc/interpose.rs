@@ -1,17 +1,21 @@
 //! The C library's calls on files, the clock and the heap, as COMGR finds them in this program.
 //!
-//! Each asks the worker's own file system or heap, and otherwise does what the C library's does.
+//! In a worker, each asks its own file system or heap, and otherwise does what the C library's does.
+//! In any other subcommand, each passes on to the next library, which may be a preloaded one.
 
 use hiprtc::internal::files::{self, Answer, intercept};
 use hiprtc::internal::heap;
 use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW, DIR, FILE, c_char, c_int, c_void, mode_t, syscall};
 use rustix::fs::OFlags;
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::os::fd::IntoRawFd;
 use std::ptr::null_mut;
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 
 type Path = *const c_char;
+
+pub static IS_WORKER: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
     fn __libc_malloc(size: usize) -> *mut c_void;
@@ -19,17 +23,33 @@ unsafe extern "C" {
     fn __libc_realloc(block: *mut c_void, size: usize) -> *mut c_void;
     fn __libc_memalign(alignment: usize, size: usize) -> *mut c_void;
     fn __libc_free(block: *mut c_void);
-    fn canonicalize_file_name(path: Path) -> *mut c_char;
 }
 
-/// Calls the C library's function of this name.
-macro_rules! original {
+/// The next library's function of this name, if there is one.
+macro_rules! next {
     ($name:ident($($argument:ident: $kind:ty),*) -> $result:ty) => {{
-        static ADDRESS: OnceLock<usize> = OnceLock::new();
-        let name = concat!(stringify!($name), "\0").as_ptr().cast();
-        let address = ADDRESS.get_or_init(|| libc::dlsym(libc::RTLD_NEXT, name) as usize);
-        std::mem::transmute::<usize, unsafe extern "C" fn($($kind),*) -> $result>(*address)($($argument),*)
+        static ADDRESS: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+        let address = find_next(concat!(stringify!($name), "\0"), &ADDRESS);
+        std::mem::transmute::<*mut c_void, Option<unsafe extern "C" fn($($kind),*) -> $result>>(address)
     }};
+}
+
+/// Calls a function that every C library has.
+macro_rules! original {
+    ($name:ident($($argument:ident: $kind:ty),*) -> $result:ty) => {
+        next!($name($($argument: $kind),*) -> $result).expect("the C library has it")($($argument),*)
+    };
+}
+
+/// It finds nothing for the calls that `dlsym` itself makes, as an older one does of `calloc`.
+fn find_next(name: &str, known: &AtomicPtr<c_void>) -> *mut c_void {
+    thread_local!(static IS_SEEKING: Cell<bool> = const { Cell::new(false) });
+    if known.load(Relaxed).is_null() && !IS_SEEKING.replace(true) {
+        // SAFETY: the name ends in a NUL.
+        known.store(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr().cast()) }, Relaxed);
+        IS_SEEKING.set(false);
+    }
+    known.load(Relaxed)
 }
 
 /// Gives the answer about `path` in C's way, in which `failure` goes with `errno`.
@@ -120,14 +140,37 @@ impl Listing {
 
 macro_rules! interpose {
     ($($($name:ident)|+ : $arguments:tt -> $result:ty $body:block)*) => {
-        $($(
-            #[unsafe(no_mangle)]
-            unsafe extern "C" fn $name $arguments -> $result {
-                // SAFETY: the caller keeps the contract of the C function with this name.
-                unsafe { $body }
-            }
-        )+)*
+        $($(interpose!(@one $name $arguments -> $result $body);)+)*
     };
+    (@one $name:ident ($($argument:ident: $kind:ty),*) -> $result:ty $body:block) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($argument: $kind),*) -> $result {
+            // SAFETY: the caller keeps the contract of the C function with this name.
+            unsafe {
+                if !IS_WORKER.load(Relaxed) && let Some(next) = next!($name($($argument: $kind),*) -> $result) {
+                    return next($($argument),*);
+                }
+                $body
+            }
+        }
+    };
+}
+
+/// `dlsym` may give the oldest version of the C library's, which needs a buffer.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn realpath(path: Path, buffer: *mut c_char) -> *mut c_char {
+    let mut own = [0; libc::PATH_MAX as usize];
+    let into = if buffer.is_null() { own.as_mut_ptr() } else { buffer };
+    // SAFETY: the caller's path is a C string, and each buffer has `PATH_MAX` bytes.
+    unsafe {
+        let as_it_is = |_| {
+            libc::snprintf(into, own.len(), c"%s".as_ptr(), path);
+            into
+        };
+        let pass_on = || original!(realpath(path: Path, into: *mut c_char) -> *mut c_char);
+        let real = about(path, files::stat, (as_it_is, null_mut()), pass_on);
+        if real.is_null() || !buffer.is_null() { real } else { libc::strdup(real) }
+    }
 }
 
 // `open` is variadic in C, which on x86-64 and AArch64 Linux passes `mode` in the same way.
@@ -170,16 +213,8 @@ interpose! {
         let pass_on = || syscall(libc::SYS_faccessat, AT_FDCWD, path, mode) as c_int;
         about(path, files::stat, (|_| 0, -1), pass_on)
     }
-    realpath | __realpath_chk: (path: Path, buffer: *mut c_char) -> *mut c_char {
-        let real = about(path, files::stat, (|_| libc::strdup(path), null_mut()), || {
-            canonicalize_file_name(path)
-        });
-        if real.is_null() || buffer.is_null() {
-            return real;
-        }
-        libc::snprintf(buffer, libc::PATH_MAX as usize, c"%s".as_ptr(), real);
-        libc::free(real.cast());
-        buffer
+    __realpath_chk: (path: Path, buffer: *mut c_char, _size: usize) -> *mut c_char {
+        realpath(path, buffer)
     }
     mmap | mmap64: (at: *mut c_void, size: usize, access: c_int, flags: c_int, descriptor: c_int, offset: i64) -> *mut c_void {
         let address = syscall(libc::SYS_mmap, at, size, access, flags, descriptor, offset);

@@ -63,9 +63,12 @@ fn main() -> ExitCode {
             clap_complete::generate(shell, &mut Arguments::command(), "hiprtc", &mut script);
             output::print(&script)
         }
-        Command::Worker { build_id, host } => hiprtc::internal::worker_main(&build_id, host)
-            .map(|()| ExitCode::SUCCESS)
-            .map_err(Into::into),
+        Command::Worker { build_id, host } => {
+            interpose::IS_WORKER.store(true, std::sync::atomic::Ordering::Relaxed);
+            hiprtc::internal::worker_main(&build_id, host)
+                .map(|()| ExitCode::SUCCESS)
+                .map_err(Into::into)
+        }
     };
     result.unwrap_or_else(|error| {
         eprintln!("hiprtc: {}", output::without_label(&error));

@@ -12,6 +12,10 @@ pub struct Diagnostic<'a> {
     pub source: &'a str,
     /// The places of its notes, such as that of a previous definition.
     pub note_places: Vec<&'a str>,
+    /// The lines of source that are shown under those.
+    pub note_sources: Vec<&'a str>,
+    /// The line under `source`, with a caret at the place.
+    markers: &'a str,
 }
 
 pub fn errors(log: &str) -> Vec<Diagnostic<'_>> {
@@ -20,9 +24,19 @@ pub fn errors(log: &str) -> Vec<Diagnostic<'_>> {
     let mut lines = log.lines().peekable();
     while let Some(line) = lines.next() {
         let source = lines.next_if(|line| is_excerpt(line)).unwrap_or_default();
+        let markers = lines.next_if(|line| is_excerpt(line)).unwrap_or_default();
         while lines.next_if(|line| is_excerpt(line)).is_some() {}
         if let Some((place, message)) = line.split_once("error: ") {
-            errors.push(Diagnostic { line, place, message, source, note_places: Vec::new() });
+            let (note_places, note_sources) = Default::default();
+            errors.push(Diagnostic {
+                line,
+                place,
+                message,
+                source,
+                note_places,
+                note_sources,
+                markers,
+            });
             follows_error = true;
         } else if line.contains("warning: ") {
             follows_error = false;
@@ -30,6 +44,7 @@ pub fn errors(log: &str) -> Vec<Diagnostic<'_>> {
             && let Some(error) = errors.last_mut().filter(|_| follows_error)
         {
             error.note_places.push(place);
+            error.note_sources.push(source);
         }
     }
     errors
@@ -55,6 +70,18 @@ impl<'a> Diagnostic<'a> {
     /// Whether it is about two declarations of one name.
     pub fn is_clash(&self) -> bool {
         self.says_any(&["redefinition ", "' is ambiguous", "conflicts with"])
+    }
+
+    /// The name that it finds two declarations of.
+    pub fn clashing_name(&self) -> Option<&'a str> {
+        // For a typedef, clang quotes the two types instead.
+        let at_the_caret = || {
+            let rest = self.source.get(self.markers.find('^')?..)?;
+            rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()
+        };
+        let name =
+            if self.message.contains("different types") { at_the_caret() } else { self.subject() };
+        name.filter(|_| self.is_clash())
     }
 
     /// Its own place, and those of its notes.

@@ -22,14 +22,23 @@ pub fn with_advice(log: String, version: HipVersion) -> String {
         errors.iter().find_map(narrow_mask),
         errors.iter().find_map(|error| hidden_sync_function(error, version)),
         errors.iter().find_map(own_standard_name),
+        errors.iter().find_map(|error| variable_warp_size(error, version)),
     ];
     let notes: String = notes.iter().flatten().map(|note| format!("note: {note}\n")).collect();
     log + &notes
 }
 
-fn device_libraries(error: &Diagnostic) -> Option<String> {
+/// The symbol of ROCm's device libraries that the error calls undefined.
+pub fn device_library_symbol<'a>(error: &Diagnostic<'a>) -> Option<&'a str> {
     let symbol = error.message.strip_prefix("undefined ")?.split_once("symbol: ")?.1;
-    ["__ockl_", "__ocml_", "__oclc_"].iter().any(|prefix| symbol.starts_with(prefix)).then(|| {
+    ["__ockl_", "__ocml_", "__oclc_"]
+        .iter()
+        .any(|prefix| symbol.starts_with(prefix))
+        .then_some(symbol)
+}
+
+fn device_libraries(error: &Diagnostic) -> Option<String> {
+    device_library_symbol(error).map(|symbol| {
         format!(
             "'{symbol}' is looked for in ROCm's device libraries, which -nocudalib and -nogpulib \
              leave out; remove any such option"
@@ -50,14 +59,26 @@ fn hidden_sync_function(error: &Diagnostic, version: HipVersion) -> Option<Strin
     ))
 }
 
+fn variable_warp_size(error: &Diagnostic, version: HipVersion) -> Option<String> {
+    let needs_constant =
+        ["constant", "variable length array"].iter().any(|words| error.message.contains(words));
+    let is_named =
+        [error.source].iter().chain(&error.note_sources).any(|line| line.contains("warpSize"));
+    (version.major >= 7 && needs_constant && is_named).then(|| {
+        "since ROCm 7, 'warpSize' is no constant expression. Pass the size as a macro, as in \
+         -DWARP_SIZE=64, from the warpSize of hipGetDeviceProperties; or size arrays for 64 lanes"
+            .into()
+    })
+}
+
 fn own_standard_name(error: &Diagnostic) -> Option<String> {
-    let is_standard = |place: &str| place.contains("/c++/") || place.contains(SUPPLIED_FOLDER);
+    let standard_folders =
+        ["/c++/", "/include/bits/", "-linux-gnu/bits/", "/stdint.h", SUPPLIED_FOLDER];
+    let is_standard = |place: &str| standard_folders.iter().any(|folder| place.contains(folder));
     let is_own = |place: &str| !is_standard(place) && !place.contains(BUILTIN_HEADER);
     // An ambiguity lies in its notes; its own place is only a use of the name.
     let declarations = || error.places().skip(error.message.contains("ambiguous").into());
-    let name = error
-        .subject()
-        .filter(|_| error.is_clash() && !error.message.contains("different types"))?;
+    let name = error.clashing_name()?;
     (declarations().any(is_standard) && declarations().any(is_own)).then(|| {
         format!(
             "the program declares its own '{name}', and includes a standard header that does too; \

@@ -31,6 +31,16 @@ pub fn memory_file(bytes: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
+/// COMGR writes the device library of `gfx10-3-generic` as `oclc_isa_version_10_3_generic.bc`, but
+/// clang looks for `oclc_isa_version_10-3-generic.bc`.
+fn as_clang_names_it(path: &[u8]) -> Vec<u8> {
+    const START: &[u8] = b"/oclc_isa_version_";
+    match path.rsplit_once_str(START) {
+        Some((folder, processor)) => [folder, START, &processor.replace("_", "-")].concat(),
+        None => path.into(),
+    }
+}
+
 /// The same file with a position of its own.
 fn reopen(file: &impl AsRawFd, flags: OFlags) -> Result<OwnedFd> {
     let flags = flags - OFlags::CREATE - OFlags::EXCL;
@@ -80,7 +90,7 @@ impl Temporary {
     }
 
     pub fn open(&mut self, path: &[u8], flags: OFlags) -> io::Result<OwnedFd> {
-        let path = self.resolve(path)?;
+        let path = self.resolve(&as_clang_names_it(path))?;
         self.save_descriptors()?;
         let bytes = match self.0.get(&path) {
             Some(_) if flags.contains(OFlags::CREATE | OFlags::EXCL) => {

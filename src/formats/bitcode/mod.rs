@@ -38,6 +38,14 @@ const AGGREGATE: u64 = 7;
 const CAST: u64 = 11;
 const INLINE_ASSEMBLY: u64 = 30;
 
+/// What a wrapper around bitcode holds. Any other data stays as it is.
+pub fn unwrap(data: &[u8]) -> Result<&[u8], FormatError> {
+    let Some(header) = data.strip_prefix(b"\xde\xc0\x17\x0b") else { return Ok(data) };
+    let &[_version, offset, size, ..] = header.as_chunks().0 else { return Err(Damaged) };
+    let [offset, size] = [offset, size].map(|word| u32::from_le_bytes(word) as usize);
+    data.get(offset..offset + size).ok_or(Damaged)
+}
+
 pub struct Module<'a> {
     contents: Contents<'a>,
     strings: &'a [u8],
@@ -61,7 +69,14 @@ impl<'a> Module<'a> {
     }
 
     pub fn is_for_amd_gpus(&self) -> bool {
-        self.contents.record(TRIPLE).is_none_or(|triple| Target::is_amd_triple(&text(triple)))
+        self.contents
+            .record(TRIPLE)
+            .map(text)
+            .is_none_or(|triple| triple.is_empty() || Target::is_amd_triple(&triple))
+    }
+
+    pub fn has_kernels(&self) -> bool {
+        self.globals().any(|global| self.classify(global) == Global::Kernel)
     }
 
     /// The target that the module's functions were compiled for, if it has any.

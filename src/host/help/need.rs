@@ -18,6 +18,8 @@ pub enum Need {
     Standard(Family),
     Integer(Scope, &'static str),
     Null,
+    /// A limit or a constant, such as `INT_MAX`.
+    Constant(&'static str),
     /// The traits that ROCm 6 declares.
     Traits,
     /// A name in `std` that NVRTC declares, and the header that has it.
@@ -44,6 +46,9 @@ pub enum Scope {
 
 const INTEGERS: &str = "int8_t uint8_t int16_t uint16_t int32_t uint32_t int64_t uint64_t \
     intptr_t uintptr_t size_t";
+const CONSTANTS: &str = "CHAR_BIT SCHAR_MIN SCHAR_MAX UCHAR_MAX SHRT_MIN SHRT_MAX USHRT_MAX INT_MIN \
+    INT_MAX UINT_MAX LONG_MIN LONG_MAX ULONG_MAX LLONG_MIN LLONG_MAX ULLONG_MAX FLT_MIN FLT_MAX \
+    FLT_EPSILON DBL_MIN DBL_MAX DBL_EPSILON INFINITY NAN HUGE_VAL HUGE_VALF";
 const TRAITS: &str = "integral_constant bool_constant true_type false_type enable_if is_same \
     is_convertible is_integral is_floating_point is_arithmetic is_signed is_scalar";
 /// ROCm 6 declares these as well, but defines none.
@@ -153,6 +158,8 @@ fn name(error: &Diagnostic) -> Option<Need> {
         Some(Need::Traits)
     } else if name == "NULL" {
         Some(Need::Null)
+    } else if let Some(constant) = find(CONSTANTS, name) {
+        Some(Need::Constant(constant))
     } else {
         let (name, header) = NVRTCS_NAMES.into_iter().find(|(known, _)| *known == name)?;
         (scope == Scope::Std).then_some(Need::Included(name, header))
@@ -192,7 +199,7 @@ impl fmt::Display for Needs {
                     "a built-in header without int64_t and uint64_t".into()
                 }
                 Need::Standard(Family::Traits) => "a built-in header without std's traits".into(),
-                Need::Integer(Scope::Global, name) => name.into(),
+                Need::Integer(Scope::Global, name) | Need::Constant(name) => name.into(),
                 Need::Integer(Scope::Std, name) | Need::Included(name, _) => format!("std::{name}"),
                 Need::HostHeaders => return None,
                 Need::Null => "NULL".into(),

@@ -16,9 +16,34 @@ const PACKAGES: [(&str, &str, &str); 7] = [
     ("thrust/", "rocthrust", "librocthrust"),
 ];
 
+/// The start of the name of a header of CUDA's, and what HIP has for it.
+const CUDAS: [(&str, &str); 18] = [
+    ("cuda_fp16.h", "<hip/hip_fp16.h>"),
+    ("cuda_bf16.h", "<hip/hip_bf16.h>"),
+    ("cuda_fp8.h", "<hip/hip_fp8.h>"),
+    ("cuda.h", "<hip/hip_runtime.h>"),
+    ("cuda_runtime", "<hip/hip_runtime.h>"),
+    ("device_launch_parameters.h", "<hip/hip_runtime.h>"),
+    ("device_functions.h", "<hip/device_functions.h>"),
+    ("cooperative_groups", "<hip/hip_cooperative_groups.h>"),
+    ("cuComplex.h", "<hip/hip_complex.h>"),
+    ("math_constants.h", "<hip/hip_math_constants.h>"),
+    ("math_functions.h", "<hip/math_functions.h>"),
+    ("vector_types.h", "<hip/hip_vector_types.h>"),
+    ("vector_functions.h", "<hip/hip_vector_types.h>"),
+    ("texture_types.h", "<hip/texture_types.h>"),
+    ("curand_kernel.h", "<hiprand/hiprand_kernel.h>"),
+    ("mma.h", "<rocwmma/rocwmma.hpp>"),
+    ("cub/", "<hipcub/hipcub.hpp>"),
+    ("cuda/", "the library libhipcxx"),
+];
+
 /// A note on the header that the log says is missing, if we know where it comes from.
 pub fn advice(log: &str, rocm: &Installation) -> Option<String> {
     let name = errors(log).iter().find_map(Diagnostic::missing_header)?;
+    if let Some((_, hips)) = CUDAS.iter().find(|(start, _)| name.starts_with(start)) {
+        return Some(format!("note: '{name}' is CUDA's; HIP has {hips} in its place\n"));
+    }
     // COMGR lies in ROCm's `lib`, or in a folder of that.
     let roots = as_path(&rocm.comgr).ancestors().skip(2).take(2);
     let folder = roots.map(|root| root.join("include")).find(|folder| folder.join(name).is_file());

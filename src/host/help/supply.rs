@@ -4,7 +4,7 @@ use super::flags;
 use super::headers::{self, Header};
 use super::need::{Family, Need, Needs, Scope};
 use crate::compiler::advice::SUPPLIED_FOLDER;
-use crate::model::{Compile, Role, Source};
+use crate::model::{Compile, Role, Source, cxx};
 use std::sync::Arc;
 
 /// Macros give ROCm 6's declarations other names while the built-in header is read. The text
@@ -75,6 +75,18 @@ fn headers_for(need: Need) -> &'static [Header] {
     }
 }
 
+/// What our standard headers define a macro as, with their other macros in it expanded.
+fn value_of(name: &str) -> Option<String> {
+    let mut lines = headers::STANDARD.iter().flat_map(|(_, text)| text.lines());
+    let value = lines
+        .find_map(|line| line.strip_prefix("#define ")?.strip_prefix(name)?.strip_prefix(' '))?;
+    let expand = |value: String, word: &[u8]| {
+        let word = str::from_utf8(word).unwrap_or_default();
+        value_of(word).map_or(value.clone(), |inner| value.replace(word, &inner))
+    };
+    Some(cxx::identifiers(value.as_bytes()).fold(value.into(), expand))
+}
+
 /// Names are as ROCm 6 had them, unless that has clashed with a standard header.
 fn declaration(need: Need, needs: &Needs) -> Option<String> {
     let is_standard = |family| needs.has(Need::Standard(family));
@@ -92,6 +104,7 @@ fn declaration(need: Need, needs: &Needs) -> Option<String> {
             }
         }
         Need::Null => "#define NULL __null".into(),
+        Need::Constant(name) => format!("#define {name} {}", value_of(name)?),
         Need::Traits => {
             let header =
                 if is_standard(Family::Traits) { "type_traits" } else { "__basic_traits.h" };

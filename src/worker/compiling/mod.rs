@@ -1,6 +1,8 @@
 //! The processes that hold COMGR: the zygote, and all that are forked from it. Each has one thread.
 
+mod checkpoint;
 mod forking;
+mod linking;
 mod memory;
 mod pages;
 mod paused;
@@ -38,6 +40,7 @@ pub fn main(channel: Channel) -> io::Result<()> {
             done(Ok(compiler.plain(&request)))
         }
         Order::Compile(plan) => paused::begin(&compiler, channel, plan),
+        Order::Link(request) => linking::begin(&compiler, channel, &request),
         Order::ListIdentifiers => forking::exit(),
     };
     let _ = channel.send(&report, FOREVER);

@@ -3,6 +3,7 @@
 //! Clang calls [`supply`] as it opens each slot. A checkpoint waits inside that call, and each of
 //! its forks returns from it with another request. So the request lives here and not on the stack.
 
+use super::checkpoint::{self, Resumed};
 use super::forking::{self, Side};
 use super::pages::{self, WorkingSet};
 use super::{compile_of, done, memory};
@@ -17,12 +18,10 @@ use crate::protocol::{Channel, FOREVER};
 use crate::reuse::macros::{self, Identifiers, Macros};
 use crate::reuse::plan::Step;
 use crate::reuse::{Declined, parts};
-use crate::worker::heap;
 use crate::worker::messages::{NewCheckpoint, Objection, Order, Plan, Report};
 use bstr::{BString, ByteSlice};
 use rustix::mm::{MprotectFlags, mprotect};
 use std::cell::RefCell;
-use std::os::fd::AsFd;
 
 struct Session {
     channel: Channel,
@@ -71,7 +70,7 @@ pub fn begin(compiler: &Compiler, channel: Channel, plan: Plan) -> ! {
     }));
     let mut files = Files { supplier: Some(supply), texts: Some(Vec::new()), ..Files::default() };
     files.generated.insert(unit.main_file(), unit::filler(size).into());
-    let run = compiler.stage(&compile.source).and_then(|stage| compiler.run(&unit, &stage, files));
+    let run = compiler.stage(compile).and_then(|stage| compiler.run(&unit, &stage, files));
 
     let session = SESSION.take().expect("it was set above");
     let report = run.map_or_else(|error| done(Err(error)), |run| session.conclude(compiler, run));
@@ -220,12 +219,12 @@ impl Session {
 
     /// Forks a checkpoint. It returns in this process, and later in each fork of that one.
     fn leave_checkpoint(&mut self) -> Side {
-        let has_printed =
-            rustix::fs::fstat(rustix::stdio::stderr()).is_ok_and(|file| file.st_size > 0);
         let staged_looks = files::with(|files| {
             files.observer.check_libraries();
             match files.observer.all() {
-                Ok(_) if has_printed => Err(Unrepeatable::Writes("to standard error".into())),
+                Ok(_) if checkpoint::has_printed() => {
+                    Err(Unrepeatable::Writes("to standard error".into()))
+                }
                 seen => seen.map(|_| files.staged_looks.clone().into_iter().collect()),
             }
         });
@@ -233,19 +232,17 @@ impl Session {
             staged_looks.unwrap_or_else(|reason| self.reject_cut(Declined::Unrepeatable(reason)));
         let (slot, size) = (self.next_slot, pages::private_bytes());
         let new = NewCheckpoint { slot, step: self.given.clone(), staged_looks, size };
-        // Without a checkpoint, the compile is still right.
-        let Ok((control, supervisors_end)) = Channel::pair() else { return Side::Parent };
-        let _ =
-            self.channel.send_with(&Report::Checkpoint(new), &[supervisors_end.as_fd()], FOREVER);
-        drop(supervisors_end);
-        let Ok(side) = forking::fork(&control) else { return Side::Parent };
-        if side == Side::Child {
-            self.wait_as_checkpoint(control);
-        } else {
-            // From here on, its pages are not those of its checkpoint's other forks.
-            self.working_set = None;
-            heap::move_on();
-        }
+        let side = match checkpoint::leave(&self.channel, new) {
+            Some(control) => {
+                self.wait_as_checkpoint(control);
+                Side::Child
+            }
+            None => {
+                // From here on, its pages are not those of its checkpoint's other forks.
+                self.working_set = None;
+                Side::Parent
+            }
+        };
         if let Err(error) = files::with(|files| files.temporary.unshare()) {
             self.end(&done(Err(crate::compiler::stage::cannot_write(error))));
         }
@@ -253,13 +250,8 @@ impl Session {
     }
 
     fn wait_as_checkpoint(&mut self, control: Channel) {
-        // The request's channel must close with its compile, so /dev/null takes its place.
-        let _ = rustix::io::dup2(rustix::stdio::stdin(), &mut self.channel.0);
-        forking::let_go_of_the_host();
-        heap::prepare_for_forks(pages::MOST_FRESH_HEAP);
-        self.working_set = WorkingSet::new().ok();
-        let order;
-        (self.channel, order) = forking::serve(control, self.working_set);
+        let Resumed { order, working_set } = checkpoint::wait(&mut self.channel, control);
+        self.working_set = working_set;
         let Order::Compile(plan) = order else {
             let mut identifiers = self.identifiers();
             identifiers.unmentioned = self.unmentioned(&self.given.macros);

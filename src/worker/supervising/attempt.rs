@@ -89,8 +89,10 @@ impl Fork {
 
     fn cause_of_death(&mut self, watch: &Watch) -> Setback {
         const NO_MEMORY: [&str; 3] = ["out of memory", "bad_alloc", "memory allocation of"];
-        // It may only have closed its channel.
-        self.process.kill();
+        // It lives on if it is our end of the channel that has failed.
+        if !self.channel.is_spent() {
+            self.process.kill();
+        }
         let (status, last_words) = (self.process.wait(), last_words(&self.printed()));
         match status.signal() {
             Some(libc::SIGKILL) if super::watch::has_seen_a_new_oom_kill() => {

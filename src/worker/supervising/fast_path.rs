@@ -15,7 +15,7 @@ use crate::reuse::macros::Macros;
 use crate::reuse::plan::{self, Agreement, Step};
 use crate::reuse::tree::{Opening, Program};
 use crate::reuse::{Declined, parts};
-use crate::worker::messages::Plan;
+use crate::worker::messages::{Order, Plan};
 use std::sync::Arc;
 
 pub struct FastPath<'a> {
@@ -35,14 +35,14 @@ pub struct Start<'a> {
     pub checkpoint: Option<Checkpoint>,
     pub root_claim: Option<RootClaim<'a>>,
     /// A plain compile has none.
-    pub plan: Option<Plan>,
+    pub order: Option<Order>,
     /// Why it reuses no more than it does.
     pub declined: Option<Declined>,
 }
 
 impl Start<'_> {
     pub fn plain(declined: Option<Declined>) -> Self {
-        Self { route: Route::Plain, checkpoint: None, root_claim: None, plan: None, declined }
+        Self { route: Route::Plain, checkpoint: None, root_claim: None, order: None, declined }
     }
 }
 
@@ -116,7 +116,8 @@ impl<'a> FastPath<'a> {
                     };
                     let declined = reason.or(search.passed_over).or(left_out);
                     let checkpoint = search.deepest;
-                    return Ok(Start { route, checkpoint, root_claim, plan: Some(plan), declined });
+                    let order = Some(Order::Compile(plan));
+                    return Ok(Start { route, checkpoint, root_claim, order, declined });
                 }
             }
         }

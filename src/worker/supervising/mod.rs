@@ -7,6 +7,7 @@ mod fast_path;
 mod hosts;
 mod intake;
 mod jobs;
+mod link_root;
 mod permits;
 mod probes;
 mod process;

@@ -181,7 +181,12 @@ fn unit_id(prober: &Prober) -> Result<bool> {
     let compile =
         prober.program("__attribute__((device)) int a;", "", &format!("{BARE} -fgpu-rdc"));
     let bitcode = prober.compile(&compile, Ambition::Plain)?.output.code;
-    Ok(bitcode.contains_str(format!("__hip_cuid_{}", unit::own_id(&compile))))
+    let id = bitcode
+        .split_once_str("__hip_cuid_")
+        .and_then(|(_, rest)| rest.get(..unit::PLACEHOLDER_ID.len()));
+    Ok(id.is_some_and(|id| {
+        unit::with_own_id(&bitcode.replace(id, unit::PLACEHOLDER_ID), &compile) == bitcode
+    }))
 }
 
 fn remark_places(prober: &Prober) -> Result<bool> {

@@ -7,7 +7,7 @@ use super::process::Fork;
 use super::recovery::{Attempts, Repair, Setback, recover};
 use super::route::{Ambition, Route};
 use super::zygote::Zygote;
-use super::{Supervisor, Watch};
+use super::{Supervisor, Watch, link_root};
 use crate::model::{Assumption, Outcome, Request, ServedBy, Task};
 use crate::reuse::Declined;
 use crate::reuse::cuts::Cut;
@@ -33,6 +33,7 @@ struct Serving<'a> {
     zygote: Arc<Zygote>,
     /// It is worked out once for each root.
     fast_path: Option<Result<FastPath<'a>, Declined>>,
+    link: Option<Arc<Program>>,
     remarks: Vec<String>,
     spent: Vec<Fork>,
 }
@@ -55,7 +56,7 @@ impl<'a> Server<'a> {
     ) -> Result<(Outcome, Vec<Fork>), Setback> {
         let (remarks, spent) = Default::default();
         let mut serving =
-            Serving { server: self, request, zygote, fast_path: None, remarks, spent };
+            Serving { server: self, request, zygote, fast_path: None, link: None, remarks, spent };
         let outcome = match serving.run(ambition) {
             Ok(outcome) => outcome,
             Err(Setback::ForkUnsupported) => return Err(Setback::ForkUnsupported),
@@ -92,17 +93,21 @@ impl<'a> Serving<'a> {
         progress: &mut Progress<'a>,
     ) -> Result<Outcome, Setback> {
         let Server { supervisor, checkpoints, watch, .. } = self.server;
-        let Start { route, checkpoint, root_claim, plan, declined } = self.start(ambition)?;
+        let Start { route, checkpoint, root_claim, order, declined } = self.start(ambition)?;
         let no_checkpoint = match route {
             Route::Plain => declined.as_ref().map(ToString::to_string),
+            Route::NewRoot if self.link.is_some() => None,
             Route::NewRoot => Some(Declined::FirstOfItsKind.to_string()),
             Route::FromRoot | Route::FromOpening => None,
         };
         self.remark(
-            if plan.is_some() { "no deeper checkpoint" } else { "no checkpoint" },
+            if order.is_some() { "no deeper checkpoint" } else { "no checkpoint" },
             declined,
         );
-        let cuts = plan.iter().flat_map(|plan| &plan.steps).map(|step| step.cut).collect();
+        let cuts = match &order {
+            Some(Order::Compile(plan)) => plan.steps.iter().map(|step| step.cut).collect(),
+            _ => Vec::new(),
+        };
         *progress =
             Progress { route, position: Position { checkpoint, _root_claim: root_claim }, cuts };
 
@@ -112,8 +117,8 @@ impl<'a> Serving<'a> {
             Some(checkpoint) => checkpoint.process.forker.fork(false, patience)?,
             None => self.zygote.forker.fork(false, patience)?,
         };
-        let order = match plan {
-            Some(plan) => Order::Compile(plan),
+        let order = match order {
+            Some(order) => order,
             None if ambition == Ambition::Frugal => Order::Frugal(self.request.clone()),
             None => Order::Plain(self.request.clone()),
         };
@@ -141,9 +146,14 @@ impl<'a> Serving<'a> {
 
     fn start(&mut self, ambition: Ambition) -> Result<Start<'a>, Setback> {
         let Server { checkpoints, broken, watch, .. } = self.server;
-        let (Task::Compile(compile), true) = (&self.request.task, ambition > Ambition::Plain)
-        else {
-            return Ok(Start::plain(None));
+        let compile = match &self.request.task {
+            Task::Compile(compile) if ambition > Ambition::Plain => compile,
+            Task::Link(link) if ambition > Ambition::Plain => {
+                self.link = link_root::program(self.request, link, &self.zygote, broken);
+                let start = |program| link_root::start(checkpoints, self.request, program);
+                return Ok(self.link.as_deref().map_or(Start::plain(None), start));
+            }
+            _ => return Ok(Start::plain(None)),
         };
         let examine = || FastPath::new(checkpoints, (self.request, compile), &self.zygote, broken);
         match self.fast_path.get_or_insert_with(examine) {
@@ -153,7 +163,12 @@ impl<'a> Serving<'a> {
     }
 
     fn program(&self) -> Option<&Arc<Program>> {
-        self.fast_path.iter().flatten().next().map(|fast_path| &fast_path.program)
+        self.fast_path
+            .iter()
+            .flatten()
+            .next()
+            .map(|fast_path| &fast_path.program)
+            .or(self.link.as_ref())
     }
 
     fn repair(

@@ -72,21 +72,26 @@ fn filter_this_thread() -> i32 {
     listener as i32
 }
 
+/// `None` if the caller has been killed meanwhile.
+fn receive(listener: &OwnedFd) -> Option<libc::seccomp_notif> {
+    // SAFETY: the value holds only numbers, and the request fills one.
+    unsafe {
+        let mut call: libc::seccomp_notif = std::mem::zeroed();
+        (libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) == 0)
+            .then_some(call)
+    }
+}
+
 fn answer_calls(listener: &OwnedFd, chooser: &Weak<Mutex<Option<Chooser>>>) {
     while let Some(chooser) = chooser.upgrade() {
         let mut waiting = [PollFd::new(listener, PollFlags::IN)];
         let _ = poll(&mut waiting, Some(&Timespec { tv_sec: 0, tv_nsec: 100_000_000 }));
-        // SAFETY: it holds only numbers.
-        let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
         match waiting[0].revents() {
             PollFlags::HUP => return,
-            // SAFETY: the request fills one such value.
-            PollFlags::IN
-                if unsafe {
-                    libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call)
-                } == 0 => {}
+            PollFlags::IN => {}
             _ => continue,
         }
+        let Some(call) = receive(listener) else { continue };
         let mut chooser = chooser.lock().unwrap();
         let fault = chooser.as_mut().and_then(|choose| {
             let (number, first_argument) = (call.data.nr.into(), call.data.args[0]);

@@ -1,6 +1,9 @@
 //! Linking the bitcode of programs that were compiled with `-fgpu-rdc`.
 
-use super::link_inputs::{self, Unit};
+mod blame;
+mod choice;
+mod inputs;
+
 use super::record::{self, Call};
 use super::{Report, invalid_option, words};
 use crate::error::{Error, ErrorKind, Result};
@@ -9,10 +12,11 @@ use crate::model::{Link, Options, Output, Target, Task, limits};
 use crate::settings::Settings;
 use crate::toolchain::device;
 use bstr::BString;
+use inputs::Input;
 use std::io::Read;
 use std::path::Path;
 
-/// Joins bitcode, bundles of bitcode and archives of those into one code object. It needs no GPU.
+/// Joins bitcode, SPIR-V, bundles and archives into one code object. It needs no GPU.
 ///
 /// ```
 /// let mut linker = hiprtc::Linker::new();
@@ -30,7 +34,7 @@ use std::path::Path;
 /// ```
 #[derive(Debug, Default)]
 pub struct Linker {
-    units: Vec<Unit>,
+    inputs: Vec<Input>,
     size: usize,
     options: Vec<BString>,
     log: String,
@@ -55,7 +59,7 @@ impl Linker {
     /// Adds an input, which errors will call `name`.
     pub fn add(&mut self, name: &str, data: &[u8]) -> Result<()> {
         let mut size = self.size;
-        self.units.extend(link_inputs::units(name, data, &mut size)?);
+        self.inputs.push(Input::read(name, data, &mut size)?);
         self.size = size;
         Ok(())
     }
@@ -72,8 +76,8 @@ impl Linker {
         self.add(&name, &data)
     }
 
-    /// Links for the current GPU if the inputs fit it, and otherwise for the inputs' own target.
-    /// If they have several in common, the result is a bundle.
+    /// Links for the current GPU. With none, it links for the target that the options name, or else
+    /// for the inputs' own. If they have several in common, the result is a bundle.
     pub fn complete(&mut self) -> Result<Vec<u8>> {
         self.complete_for(&[])
     }
@@ -97,7 +101,7 @@ impl Linker {
 
     fn run(&mut self, targets: &[Target]) -> Result<Output> {
         self.report = None;
-        if self.units.is_empty() {
+        if self.inputs.is_empty() {
             return Err(ErrorKind::Linking.because("there is nothing to link"));
         }
         let settings = Settings::from_environment()?;
@@ -106,25 +110,26 @@ impl Linker {
         let parsed = Options::parse_alone(&[&["-O3".into()], &self.options[..]].concat())
             .map_err(invalid_option)?;
         let link = |target: &Target| {
+            let modules = self.inputs.iter().map(|input| input.modules_for(target));
+            let inputs = modules.collect::<Result<Vec<_>>>()?.concat();
+            if inputs.is_empty() {
+                return Err(
+                    ErrorKind::Linking.because(format!("no input has a module for {target}"))
+                );
+            }
             Ok(Link {
-                inputs: self
-                    .units
-                    .iter()
-                    .map(|unit| unit.for_target(target))
-                    .collect::<Result<_>>()?,
+                inputs,
                 target: target.clone(),
                 link_options: context::words_of(context::LINK_OPTIONS),
                 codegen_options: parsed.options.clone(),
             })
         };
-        let links_for = |targets: &[Target]| targets.iter().map(link).collect::<Result<Vec<_>>>();
-        let links = match (targets, &parsed.targets[..]) {
-            ([], []) => match device::current(&context.rocm).map(|device| link(&device)) {
-                Ok(Ok(link)) => vec![link],
-                _ => links_for(&link_inputs::common_targets(&self.units)?)?,
-            },
-            ([], targets) | (targets, _) => links_for(targets)?,
+        let targets = match (targets, &parsed.targets[..]) {
+            ([], _) if let Ok(gpu) = device::current(&context.rocm) => vec![gpu],
+            ([], []) => choice::common_targets(&self.inputs)?,
+            ([], targets) | (targets, _) => targets.to_vec(),
         };
+        let links = targets.iter().map(link).collect::<Result<Vec<_>>>()?;
         for link in &links {
             record::keep(&settings, &context, std::slice::from_ref(&link.target), || {
                 Call::link(link, &self.options)
@@ -139,10 +144,10 @@ impl Linker {
             } else {
                 error.kind()
             };
-            Error::from_log(
-                kind,
-                error.log().to_owned() + &link_inputs::blame(error.log(), &links[0].inputs),
-            )
+            let Link { inputs, target, .. } = &links[0];
+            let mut log = error.log().to_owned() + &blame::notes(error.log(), inputs);
+            log.extend(self.inputs.iter().filter_map(|input| input.note_on(target)));
+            Error::from_log(kind, log)
         })
     }
 }

@@ -1,0 +1,44 @@
+//! Leaving a checkpoint, and being one.
+
+use super::forking::{self, Side};
+use super::pages::{self, WorkingSet};
+use crate::protocol::{Channel, FOREVER};
+use crate::worker::heap;
+use crate::worker::messages::{NewCheckpoint, Order, Report};
+use std::os::fd::AsFd;
+
+/// What a fork of a checkpoint sets out with.
+pub struct Resumed {
+    pub order: Order,
+    pub working_set: Option<&'static WorkingSet>,
+}
+
+/// Whether the compiler has written to its standard streams, which a fork would not repeat.
+pub fn has_printed() -> bool {
+    rustix::fs::fstat(rustix::stdio::stderr()).is_ok_and(|file| file.st_size > 0)
+}
+
+/// Forks a checkpoint, and tells the supervisor on `channel`. It gives the checkpoint its control
+/// channel, and this process nothing. If there can be no checkpoint, the compile is still right.
+pub fn leave(channel: &Channel, new: NewCheckpoint) -> Option<Channel> {
+    let (control, supervisors_end) = Channel::pair().ok()?;
+    let _ = channel.send_with(&Report::Checkpoint(new), &[supervisors_end.as_fd()], FOREVER);
+    drop(supervisors_end);
+    if forking::fork(&control).ok()? == Side::Child {
+        return Some(control);
+    }
+    heap::move_on();
+    None
+}
+
+/// It returns only in each fork, whose own channel then replaces `channel`.
+pub fn wait(channel: &mut Channel, control: Channel) -> Resumed {
+    // The request's channel must close with its compile, so /dev/null takes its place.
+    let _ = rustix::io::dup2(rustix::stdio::stdin(), &mut channel.0);
+    forking::let_go_of_the_host();
+    heap::prepare_for_forks(pages::MOST_FRESH_HEAP);
+    let working_set = WorkingSet::new().ok();
+    let order;
+    (*channel, order) = forking::serve(control, working_set);
+    Resumed { order, working_set }
+}
