@@ -9,7 +9,8 @@ use crate::toolchain::comgr::{Action, Data, Kind};
 use std::borrow::Cow;
 
 impl Compiler {
-    pub(super) fn link(&self, link: &Link) -> Result<Outcome> {
+    /// `skips_clean_up` is for a process that ends with this link.
+    pub fn link(&self, link: &Link, skips_clean_up: bool) -> Result<Outcome> {
         if let Split::Step(step) = link.codegen_options.split {
             return Ok(self.backend(link, step));
         }
@@ -26,13 +27,14 @@ impl Compiler {
         let mut log = step.log;
         if let Some(bytes) = &step.product {
             let options: Vec<_> = link.codegen_options.words().cloned().collect();
-            let module = Data { kind: Kind::Bitcode, name: "linked.bc", bytes };
+            let module = [Data { kind: Kind::Bitcode, name: "linked.bc", bytes }];
             // Unlike bitcode, SPIR-V comes without the device libraries.
             let action = match link.inputs.iter().any(|input| input.data.starts_with(SPIRV_MAGIC)) {
                 true => Action::BareBitcodeToRelocatable,
                 false => Action::BitcodeToRelocatable,
             };
-            step = self.act(action, &link.target, &options, &[module]);
+            let generate = |line: &[_]| self.act(action, &link.target, line, &module);
+            step = self.run_clang(&options, skips_clean_up, generate);
             log.append(&mut step.log);
         } else {
             self.check_target(&link.target)?;

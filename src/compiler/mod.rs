@@ -62,7 +62,7 @@ impl Compiler {
     pub fn plain(&self, request: &Request) -> Outcome {
         let outcome = match &request.task {
             Task::Compile(compile) => self.compile(&request.context, compile),
-            Task::Link(link) => self.link(link),
+            Task::Link(link) => self.link(link, false),
             Task::ListTargets => {
                 let lines = self.comgr.targets().into_iter().map(|target| format!("{target}\n"));
                 let code = lines.collect::<String>().into();
@@ -124,15 +124,24 @@ impl Compiler {
         }
         let placeholder = [Data { kind: Kind::Source, name: "unused.o", bytes: b"\n" }];
         let compile = |line: &[BString]| self.act(action, target, line, &placeholder);
-        let line = unit.command_line(stage);
-        let may_leak =
-            unit.skips_clean_up && self.may_insist_on_freeing && *product != Product::Bitcode;
-        let leaking = may_leak.then(|| compile(&unit::without_freeing(&line)));
-        let Step { product, log } = leaking
-            .filter(|step| !step.log.contains_str(unit::NOTHING_TO_SWALLOW))
-            .unwrap_or_else(|| compile(&line));
+        let skips_clean_up = unit.skips_clean_up && *product != Product::Bitcode;
+        let Step { product, log } =
+            self.run_clang(&unit.command_line(stage), skips_clean_up, compile);
         let inputs = self.inputs(options.has_effect(Effect::Unfamiliar))?;
         Ok(Run { product, log: log::without_stage(&log, stage), inputs, main_text })
+    }
+
+    fn run_clang(
+        &self,
+        line: &[BString],
+        skips_clean_up: bool,
+        act: impl Fn(&[BString]) -> Step,
+    ) -> Step {
+        let may_leak = skips_clean_up && self.may_insist_on_freeing;
+        let leaking = may_leak.then(|| act(&unit::without_freeing(line)));
+        leaking
+            .filter(|step| !step.log.contains_str(unit::NOTHING_TO_SWALLOW))
+            .unwrap_or_else(|| act(line))
     }
 
     /// One action of COMGR. Its log names no temporary folder.

@@ -8,22 +8,28 @@ use super::pages::{self, WorkingSet};
 use super::{done, forking};
 use crate::compiler::Compiler;
 use crate::compiler::files::{self, Files};
-use crate::model::Request;
+use crate::model::{Link, Request, Task};
 use crate::protocol::{Channel, FOREVER};
 use crate::worker::messages::{NewCheckpoint, Order};
 
 pub fn begin(compiler: &Compiler, mut channel: Channel, request: &Request) -> ! {
-    let (mut outcome, mut pages) = (compiler.plain(request), None);
+    let (mut outcome, mut pages) = (compiler.link(link_of(request), false), None);
     let is_clean =
-        outcome.failure.is_none() && outcome.inputs.is_some() && !checkpoint::has_printed();
+        outcome.as_ref().is_ok_and(|made| made.failure.is_none() && made.inputs.is_some())
+            && !checkpoint::has_printed();
     let root = || NewCheckpoint { size: pages::private_bytes(), ..NewCheckpoint::default() };
     if let Some(control) = is_clean.then(|| checkpoint::leave(&channel, root())).flatten() {
         files::with(|files| *files = Files::default());
         let Resumed { order, working_set } = checkpoint::wait(&mut channel, control);
         let Order::Link(request) = order else { forking::exit() };
-        (outcome, pages) = (compiler.plain(&request), working_set);
+        (outcome, pages) = (compiler.link(link_of(&request), true), working_set);
     }
-    let _ = channel.send(&done(Ok(outcome)), FOREVER);
+    let _ = channel.send(&done(outcome), FOREVER);
     let _ = pages.map(WorkingSet::note);
     forking::exit()
+}
+
+fn link_of(request: &Request) -> &Link {
+    let Task::Link(link) = &request.task else { unreachable!("only links get this order") };
+    link
 }
