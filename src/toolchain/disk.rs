@@ -1,8 +1,8 @@
 //! The file system, for the search for ROCm.
 //!
 //! The search takes a file that it cannot read for absent, and goes on. After a passing fault, as
-//! on NFS, it could so end at another ROCm. So each call here notes such a fault, and the whole
-//! search then fails.
+//! on NFS, it could so end at another ROCm. So each call here notes such a fault, and the search
+//! is then made again.
 
 use crate::machine::is_passing;
 use object::ReadCache;
@@ -16,11 +16,11 @@ thread_local! {
     static FAULT: Cell<Option<i32>> = const { Cell::new(None) };
 }
 
-/// Fails if `work` has met a passing fault.
-pub fn without_faults<T>(work: impl FnOnce() -> T) -> io::Result<T> {
+/// The result of `work`, and the last passing fault that it has met.
+pub fn noting_faults<T>(work: impl FnOnce() -> T) -> (T, Option<io::Error>) {
     FAULT.set(None);
     let result = work();
-    FAULT.take().map_or(Ok(result), |errno| Err(io::Error::from_raw_os_error(errno)))
+    (result, FAULT.take().map(io::Error::from_raw_os_error))
 }
 
 fn noted<T>(result: io::Result<T>) -> io::Result<T> {

@@ -15,10 +15,10 @@ const SECTION: &str = ".hipRTC_header";
 impl Installation {
     pub fn builtin_header(&self) -> Result<Vec<u8>> {
         let library = &self.header_library;
-        let cause = match disk::without_faults(|| read(as_path(library))) {
-            Ok(Some(header)) => return Ok(header),
-            Ok(None) => format!("{library} has no built-in header; reinstall ROCm"),
-            Err(fault) => format!("cannot read {library}: {fault}"),
+        let cause = match disk::noting_faults(|| read(as_path(library))) {
+            (Some(header), _) => return Ok(header),
+            (None, None) => format!("{library} has no built-in header; reinstall ROCm"),
+            (None, Some(fault)) => format!("cannot read {library}: {fault}"),
         };
         Err(ErrorKind::Unavailable.because(cause))
     }

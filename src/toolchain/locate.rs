@@ -77,15 +77,31 @@ pub fn locate() -> Result<Installation> {
     {
         return Ok(answer.installation.clone());
     }
-    let answer = disk::without_faults(search).map_err(|fault| {
-        let fault = limits::explain(&fault);
-        ErrorKind::Unavailable.because(format!("the search for ROCm has failed: {fault}"))
-    })??;
+    let answer = match disk::noting_faults(search) {
+        (answer, None) => answer?,
+        (_, Some(_)) => return search_after_a_fault(),
+    };
     let installation = answer.installation.clone();
     if let Ok(mut last) = LAST.try_write() {
         *last = Some((question, answer));
     }
     Ok(installation)
+}
+
+/// A file that fails a second time is passed over, as the loader passes over a dead mount. That
+/// answer is not kept.
+fn search_after_a_fault() -> Result<Installation> {
+    let is_the_files = |fault: &std::io::Error| {
+        matches!(fault.raw_os_error(), Some(libc::EIO | libc::ESTALE | libc::ETIMEDOUT))
+    };
+    match disk::noting_faults(search) {
+        (Ok(answer), Some(fault)) if is_the_files(&fault) => Ok(answer.installation),
+        (answer, None) => Ok(answer?.installation),
+        (_, Some(fault)) => {
+            let fault = limits::explain(&fault);
+            Err(ErrorKind::Unavailable.because(format!("the search for ROCm has failed: {fault}")))
+        }
+    }
 }
 
 fn stamp(file: &Path) -> Option<Stamp> {

@@ -191,7 +191,11 @@ static void cancels_those_that_wait(void) {
   cancel_while_it_waits(ENDLESS);
   cancel_while_it_waits("__device__ int x;");
   pid_t child = fork();
-  if (!child) cancel_while_it_waits(ENDLESS), OK(hiprtcExtCancel(endless)), _exit(0);
+  if (!child) {
+    cancel_while_it_waits(ENDLESS);
+    OK(hiprtcExtCancel(endless));
+    _exit(0);
+  }
   CHECK(waitpid(child, &status, 0) == child && status == 0 && !has_returned);
   OK(hiprtcExtCancel(endless));
   join(thread);

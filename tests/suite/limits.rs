@@ -218,6 +218,24 @@ fn where_our_kind_of_fork_is_unknown_the_host_compiles() {
 }
 
 #[test]
+fn a_file_that_always_fails_does_not_end_the_search_for_rocm() {
+    let sandbox = Sandbox::new();
+    let builtins = format!("libhiprtc-builtins.so.{}", ROCM.version.major);
+    let copy = sandbox
+        .write(&format!("rocm/lib/{builtins}"), fs::read(ROCM.folder.join(&builtins)).unwrap());
+    link_comgr_into(copy.parent().unwrap());
+    let hiprtc::internal::HipVersion { major, minor, patch } = ROCM.version;
+    let macros = format!(
+        "HIP_VERSION_MAJOR {major}\nHIP_VERSION_MINOR {minor}\nHIP_VERSION_PATCH {patch}\n"
+    );
+    sandbox.write("rocm/include/hip/hip_version.h", macros);
+    // Reading it from its start gives EIO.
+    symlink("/proc/self/mem", sandbox.write("rocm/share/hip/other", "").with_file_name("version"))
+        .unwrap();
+    sandbox.ours(&[("HIPRTC_ROCM_PATH", "rocm")]).compile(&Job::fresh()).ok();
+}
+
+#[test]
 fn nodes_with_their_own_copies_of_rocm_keep_their_own_notes() {
     let sandbox = Sandbox::new();
     let folder = sandbox.path("rocm");
