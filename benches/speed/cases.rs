@@ -1,5 +1,6 @@
 //! What is timed. A time is the median of compiles that follow each other with no pause.
 
+use crate::cost::race;
 use crate::support::clients::{self, CUPY_ELEMENTWISE};
 use crate::support::{Driver, Job, LinkJob, ROCM, SUCCESS, Sandbox, fake_gpu, pasted_preamble};
 use crate::{Goal, Row, interfaces, kernels, processes};
@@ -123,7 +124,7 @@ fn small_kernels() -> Vec<Row> {
     let nvrtc =
         back_to_back(&mut Driver::start(&pair.sandbox, &library, &variables), &for_nvidia, 9);
 
-    let all = Row::new("New small kernel, geometric mean", means(&times), Goal::Ratio(8.0));
+    let all = Row::new("New small kernel, geometric mean", means(&times), Goal::Ratio(7.0));
     let mut rows = vec![Row { nvrtc: Some(geometric_mean(nvrtc.iter().copied())), ..all }];
     for ((job, times), nvrtc) in jobs.iter().zip(times).zip(nvrtc) {
         let name = format!("  {}", String::from_utf8_lossy(&job.name));
@@ -218,8 +219,25 @@ fn supplied_header() -> Vec<Row> {
 }
 
 fn tuner() -> Vec<Row> {
+    let as_lines = kernels::autotuned(|job, settings| {
+        let lines = settings.iter().map(|(name, value)| format!("#define {name} {value}\n"));
+        Job { source: [bstr::concat(lines), job.source.clone()].concat(), ..job }
+    });
+    let as_options = kernels::autotuned(|job, settings| {
+        settings.iter().fold(job, |job, (name, value)| job.with(&[format!("-D{name}={value}")]))
+    });
     let times = Pair::new().race(&kernels::tuned(), 15);
-    vec![Row::new("One source, new -D values", times, Goal::Ratio(6.0))]
+    let mut rows = vec![Row::new("One source, new -D values", times, Goal::Ratio(6.0))];
+    // Those headers clash with ROCm 6's built-in one.
+    if ROCM.version.major > 6 {
+        for (form, jobs) in [("#define lines", as_lines), ("-D options", as_options)] {
+            let costs = race(1, |library| crate::clients::first_run(&jobs, library));
+            rows.push(
+                costs.waited(&format!("An autotuner, 60 settings as {form}"), Goal::Ratio(3.2)),
+            );
+        }
+    }
+    rows
 }
 
 fn hashcat() -> Vec<Row> {

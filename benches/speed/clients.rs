@@ -15,17 +15,17 @@ use std::time::Instant;
 pub const BOUND: &str = "  bound: optimiser and code generator alone";
 
 /// The seconds of processor time that we may use beyond AMD's.
-const PROCESSOR_ALLOWANCE: f64 = 0.5;
+const PROCESSOR_ALLOWANCE: f64 = 0.25;
 
 /// The client, its name, the ratio to reach, and the rounds, of which a short run needs more.
 const CLIENTS: [(Client, &str, Goal, usize); 7] = [
-    (Client::CuPy, "CuPy", Goal::Ratio(3.5), 1),
+    (Client::CuPy, "CuPy", Goal::Ratio(4.5), 1),
     (Client::RocFft, "rocFFT", Goal::Ratio(2.5), 1),
-    (Client::Jiterator, "Like PyTorch's jiterator", Goal::Ratio(2.0), 3),
-    (Client::OpenMm, "OpenMM", Goal::Ratio(1.8), 3),
-    (Client::MiOpen, "MIOpen", Goal::Ratio(1.25), 1),
-    (Client::MiGraphX, "MIGraphX", Goal::None, 1),
-    (Client::Futhark, "Futhark", Goal::Ratio(0.95), 3),
+    (Client::Jiterator, "Like PyTorch's jiterator", Goal::Ratio(2.3), 3),
+    (Client::OpenMm, "OpenMM", Goal::Ratio(2.0), 3),
+    (Client::MiOpen, "MIOpen", Goal::Ratio(1.45), 1),
+    (Client::MiGraphX, "MIGraphX", Goal::Ratio(1.4), 1),
+    (Client::Futhark, "Futhark", Goal::Ratio(1.0), 3),
 ];
 
 pub fn rows() -> Vec<Row> {
@@ -56,7 +56,7 @@ fn client_rows((client, name, goal, rounds): (Client, &str, Goal, usize)) -> [Ro
 }
 
 /// It waits for the library to load, and for each compile.
-fn first_run(jobs: &[Job], library: Library) -> Cost {
+pub fn first_run(jobs: &[Job], library: Library) -> Cost {
     Cost::of(|sandbox| {
         let mut driver = library.start(sandbox);
         // A batch leaves no pause in which the next program is sent.

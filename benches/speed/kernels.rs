@@ -44,6 +44,32 @@ pub fn tuned() -> Job {
     Job::new(source).with(&["-DTILE=4", "-DBLOCK_SIZE=256", "-DFACTOR=UNIQUE"])
 }
 
+/// Sixty variants of a convolution. `apply` adds their settings to each.
+pub fn autotuned(apply: fn(Job, &[(&str, usize)]) -> Job) -> Vec<Job> {
+    let source = "#include <type_traits>\n#include <cstdint>\n#include <cmath>
+    using Index = std::conditional_t<(block_size_x * tile_size_x > 256), std::int64_t, std::int32_t>;
+    extern \"C\" __global__ void blur(float* out, const float* in, const float* weights, Index width) {
+      for (int j = 0; j < tile_size_y; j++)
+        for (int i = 0; i < tile_size_x; i++) {
+          Index x = (blockIdx.x * tile_size_x + i) * block_size_x + threadIdx.x;
+          Index y = (blockIdx.y * tile_size_y + j) * block_size_y + threadIdx.y;
+          float sum = 0;
+          for (int k = 0; k < 9; k++) sum += in[(y + k / 3) * width + x + k % 3] * weights[k];
+          out[y * width + x] = std::fabs(sum);
+        }
+    }\n";
+    let variant = |number: usize| {
+        let settings = [
+            ("block_size_x", 16 << (number % 5)),
+            ("block_size_y", 1 << (number / 5 % 3)),
+            ("tile_size_x", 1 + number / 15 % 2),
+            ("tile_size_y", 1 + number / 30),
+        ];
+        apply(Job::new(source), &settings)
+    };
+    (0..60).map(variant).collect()
+}
+
 pub fn with_names(count: usize) -> Job {
     let job = Job::new("template <int Id> __global__ void fill(int* x) { *x = Id + UNIQUE; }");
     (0..count).fold(job, |job, id| job.expression(&format!("fill<{id}>")))

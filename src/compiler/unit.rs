@@ -9,7 +9,7 @@ use md5::{Digest, Md5};
 
 /// The forced includes of a padded unit, at each of which a compile can pause. The first comes
 /// before the caller's own forced includes, and the others after them.
-pub const SLOTS: usize = 8;
+pub const SLOTS: usize = 16;
 
 /// LLVM maps a file only if its size is no multiple of a page.
 const PADDED_SIZES: [usize; 2] = [(1 << 20) + 1, (8 << 20) + 1];
@@ -69,7 +69,8 @@ impl<'a> Unit<'a> {
     }
 
     pub fn main_text(&self) -> Vec<u8> {
-        let mut pieces = ending(&self.compile.source, 0, 1);
+        let source = &self.compile.source;
+        let mut pieces = ending(source, &source.text, 1);
         if self.uses_line_markers {
             let [name, _, expressions] = &mut pieces;
             *name = name.replacen("#line", "#", 1);
@@ -163,11 +164,11 @@ pub fn slot_file(slot: usize) -> String {
     format!("program/(f3a9c1d7 slot {slot})")
 }
 
-/// A `#line` directive, the program from byte `start` on, and its name expressions. The directive is
+/// A `#line` directive, the end of the program, and its name expressions. The directive is
 /// all that tells clang the program's name, unless there is debug information.
-pub fn ending(source: &Source, start: usize, line: usize) -> [Vec<u8>; 3] {
+pub fn ending(source: &Source, text: &[u8], line: usize) -> [Vec<u8>; 3] {
     let definitions = names::definitions(&source.expressions);
-    [line_directive(line, &source.name).into(), source.text[start..].into(), definitions]
+    [line_directive(line, &source.name).into(), text.into(), definitions]
 }
 
 /// Whether the program has poisoned the word `line`, and clang has met one of our directives.
@@ -182,8 +183,7 @@ pub fn line_directive(line: usize, name: &[u8]) -> String {
 
 /// `None` if the program is too long for any. There is room to open its conditionals again.
 pub fn padded_size(source: &Source) -> Option<usize> {
-    let needed =
-        source.text.len() + ending(source, source.text.len(), 1).concat().len() + (16 << 10);
+    let needed = source.text.len() + ending(source, b"", 1).concat().len() + (16 << 10);
     PADDED_SIZES.into_iter().find(|size| needed < *size)
 }
 

@@ -44,10 +44,9 @@ const PRAGMAS: [&str; 17] = [
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cut {
     pub offset: usize,
+    /// The number of the line before it, as `#line` has set that.
     pub lines: usize,
     pub includes: usize,
-    /// A macro names one of those files, which may so lie anywhere.
-    pub follows_computed_include: bool,
     /// There is more before it than includes, conditionals and macros. Only such text can see the
     /// program's name, or draw the warnings that the main file's declarations get.
     pub follows_code: bool,
@@ -154,14 +153,13 @@ impl Scanner {
                 conditionals.pop().ok_or(Stop)?;
                 cut.in_else >>= 1;
             }
-            b"include" => {
-                cut.includes += 1;
-                cut.follows_computed_include |= !matches!(words, [[b'<' | b'"', ..], ..]);
-            }
+            b"include" => cut.includes += 1,
             b"define" => cut.follows_define = true,
             b"undef" | b"error" | b"warning" => {}
             b"pragma" if is_known_pragma(words) => cut.follows_code = true,
-            // Such as `#line`, `#include_next` and `#pragma once`.
+            // Kernel Tuner has `#line 1` after its settings.
+            b"line" if cut.conditionals == 0 => cut.lines = line_number(words).ok_or(Stop)? - 1,
+            // Such as `#include_next` and `#pragma once`.
             _ => return Err(Stop),
         }
         cut.conditionals = conditionals.len() as u32;
@@ -197,6 +195,12 @@ fn splices_a_token(line: &[u8]) -> bool {
     })
 }
 
+/// Of a `#line` that names no file.
+fn line_number(words: &[&[u8]]) -> Option<usize> {
+    let [digits @ [b'1'..=b'9', ..]] = words else { return None };
+    digits.to_str().ok()?.parse().ok().filter(|number| *number < LAST_LINE)
+}
+
 fn is_known_pragma(words: &[&[u8]]) -> bool {
     let starts = |known: &&str| {
         known.split(' ').map(str::as_bytes).eq(words.iter().copied().take(known.split(' ').count()))
@@ -217,7 +221,8 @@ mod tests {
             "F(\nint a;\n)\n;\n|/*\n;\n*/ int b; \\\nint c;\r\n|",
             "#if A\n|void f() {\n#else\nvoid g() {\n#endif\n}\n|",
             "#pragma clang fp contract(off)\n|#pragma once\nint a;\n",
-            "int a;\n|#line 4\nint b;\n",
+            "int a;\n|#line 3\n|#line 4 \"b\"\nint b;\n",
+            "#if A\n|#line 4\n#endif\n",
             "int a;\n|_Pragma(\"x\");\nint b;\n",
             "int a;\n|// ??/\nint b;\nint c;\n",
             "int a;\n|int b;\rint c;\n",

@@ -27,7 +27,7 @@ pub enum Declined {
     HeaderIncludesOthers,
     #[error("this clang reads its main file in another way")]
     MainFileNotMapped,
-    #[error("a -D option is faulty")]
+    #[error("a -D option or a leading #define is faulty")]
     MacroCannotMove,
     #[error("its opening may name the macro {0}, which has changed")]
     MacroChanged(BString),

@@ -1,6 +1,7 @@
 //! What a request's options and its compiler allow.
 
 use super::Declined;
+use super::cuts::Cut;
 use crate::model::options::Flag;
 use crate::model::{Assumption, Compile, Effect, Product, Request, Role};
 
@@ -10,7 +11,32 @@ pub enum Openings {
     Any,
     /// Optional warnings treat declarations in the main file differently.
     OnlyDirectives(Declined),
+    /// `-Wunused-macros` warns only of a `#define` in the main file.
+    NoDefinitions(Declined),
     None(Declined),
+}
+
+impl Openings {
+    pub fn may_define_macros(&self) -> bool {
+        matches!(self, Self::Any | Self::OnlyDirectives(_))
+    }
+
+    pub fn allow(&self, cut: Cut) -> bool {
+        match self {
+            Self::Any => true,
+            Self::OnlyDirectives(_) => !cut.follows_code,
+            Self::NoDefinitions(_) => !cut.follows_code && !cut.follows_define,
+            Self::None(_) => false,
+        }
+    }
+
+    /// Why they are not `Any`.
+    pub fn reason(&self) -> Option<&Declined> {
+        match self {
+            Self::Any => None,
+            Self::OnlyDirectives(why) | Self::NoDefinitions(why) | Self::None(why) => Some(why),
+        }
+    }
 }
 
 /// `broken` has the assumptions that do not hold for the compiler.
@@ -43,14 +69,13 @@ pub fn for_checkpoints(
     }
     let silenced = flags.iter().rposition(|flag| flag.has(Effect::WarningsOff));
     let in_force = &flags[silenced.unwrap_or(0)..];
-    let directives = needs(&[Assumption::ScratchSpace, Assumption::Parts])
+    let without = |effect| refuse(in_force, |flag| flag.has(effect));
+    let openings = needs(&[Assumption::ScratchSpace, Assumption::Parts])
         .and(refuse(flags, |flag| flag.has(Effect::Unfamiliar) && !flag.has(Effect::BackEndOnly)))
-        .and(refuse(in_force, |flag| flag.has(Effect::MacroWarnings)));
-    Ok(match (directives, refuse(in_force, |flag| flag.has(Effect::Warnings))) {
-        (Err(reason), _) => Openings::None(reason),
-        (_, Err(reason)) => Openings::OnlyDirectives(reason),
-        _ => Openings::Any,
-    })
+        .map_err(Openings::None)
+        .and(without(Effect::MacroWarnings).map_err(Openings::NoDefinitions))
+        .and(without(Effect::Warnings).map_err(Openings::OnlyDirectives));
+    Ok(openings.err().unwrap_or(Openings::Any))
 }
 
 fn refuse(flags: &[Flag], is_refused: impl Fn(&Flag) -> bool) -> Result<(), Declined> {

@@ -1,17 +1,20 @@
-//! Decides which `-D` options are defined after a checkpoint, so that programs with different values
-//! can share it.
+//! Decides which `-D` options and leading `#define` lines are defined after a checkpoint, so that
+//! programs with different values can share it.
 //!
 //! The rule: a macro may be defined late if its name is not yet in clang's identifier table. Clang
 //! enters every name that it looks up, wherever it came from and however it was spelt or pasted, so
 //! a name that is not there has had no effect. The words of a text only serve to guess what that
 //! table will hold.
 
-use super::Declined;
+use super::parts::ANONYMOUS;
+use super::{Declined, settings};
+use crate::compiler::unit::line_directive;
 use crate::model::cxx::{self, Kind};
 use crate::model::options::Flag;
 use crate::model::{Compile, Product, Role};
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hasher};
 
@@ -20,9 +23,9 @@ use std::hash::{DefaultHasher, Hasher};
 pub const LONGEST_NAME: usize = 128;
 const MOST_MACROS: usize = 1024;
 
-/// Moved macros are defined from this line of the command line on, which tells them in a log.
+/// Moved options are defined on this line of the command line, which tells them in a log.
 /// Clang can warn of a `#line` above 32767.
-const FIRST_LINE: usize = 30_000;
+const OPTIONS_LINE: usize = 30_000;
 
 /// What a paused compile has looked up.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -55,9 +58,17 @@ fn hash(name: &[u8]) -> u64 {
     hasher.finish()
 }
 
-/// The `#define` lines of moved macros, by name.
+/// Moved macros, by name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Macros(BTreeMap<BString, BString>);
+pub struct Macros(BTreeMap<BString, Definition>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Definition {
+    /// A whole `#define` line.
+    directive: BString,
+    /// Where it stands in the program. A `-D` option has none.
+    line: Option<usize>,
+}
 
 impl Macros {
     /// Those of the command line that can come after the built-in header.
@@ -73,9 +84,9 @@ impl Macros {
             return Self::default();
         }
         let simple = |(name, flags): (&&BString, &Vec<&Flag>)| {
-            let line = definition(name, flags[0])?;
-            let agree = flags.iter().all(|flag| definition(name, flag).as_ref() == Some(&line));
-            agree.then(|| ((*name).clone(), line))
+            let first = definition(name, flags[0])?;
+            let agree = flags.iter().all(|flag| definition(name, flag).as_ref() == Some(&first));
+            agree.then(|| ((*name).clone(), first))
         };
         let simple = Self(by_name.iter().filter_map(simple).collect());
         let others = by_name.iter().filter(|(name, _)| !simple.has(name));
@@ -83,12 +94,42 @@ impl Macros {
         simple.without(&simple.needed(|name| header_needs(name) || cxx::mentions(&others, name)))
     }
 
+    /// Adds the program's own [`settings`].
+    pub fn add_settings(&mut self, compile: &Compile, header_needs: impl Fn(&[u8]) -> bool) {
+        let settings = settings::all(&compile.source.text);
+        // A forced include comes before the program, and so must not see them.
+        if self.0.len() + settings.len() > MOST_MACROS || compile.options.has(&Role::ForcedInclude)
+        {
+            return;
+        }
+        for settings::Setting { name, value, directive, line } in settings {
+            let is_option = compile.options.has(&Role::Macro(name.into()));
+            if can_move(name, directive, value) && !is_option && !header_needs(name) {
+                let directive = [directive, b"\n"].concat().into();
+                self.0.insert(name.into(), Definition { directive, line: Some(line) });
+            }
+        }
+    }
+
+    fn lines(&self) -> BTreeSet<usize> {
+        self.0.values().filter_map(|definition| definition.line).collect()
+    }
+
+    /// The program's text with an empty line for each of these. Cuts are offsets into it.
+    pub fn taken_out_of<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        let moved = self.lines();
+        let Some(&last) = moved.last() else { return text.into() };
+        let lines = (1..).zip(text.splitn_str(last + 1, "\n"));
+        let kept = lines.map(|(number, line)| if moved.contains(&number) { b"" } else { line });
+        bstr::join("\n", kept).into()
+    }
+
     /// Those that `is_needed` picks, and those that their values mention in turn.
     pub fn needed(&self, is_needed: impl Fn(&[u8]) -> bool) -> Self {
         let (mut rest, mut needed) = (self.0.clone(), BTreeMap::new());
         let mut newest: Vec<_> = rest.extract_if(.., |name, _| is_needed(name)).collect();
         while !newest.is_empty() {
-            let lines = bstr::concat(newest.iter().map(|(_, line)| line));
+            let lines = bstr::concat(newest.iter().map(|(_, needed)| &needed.directive));
             needed.extend(newest);
             newest = rest.extract_if(.., |name, _| cxx::mentions(&lines, name)).collect();
         }
@@ -97,7 +138,7 @@ impl Macros {
 
     pub fn without(&self, others: &Self) -> Self {
         let kept = self.0.iter().filter(|(name, _)| !others.has(name));
-        Self(kept.map(|(name, line)| (name.clone(), line.clone())).collect())
+        Self(kept.map(|(name, definition)| (name.clone(), definition.clone())).collect())
     }
 
     pub fn names(&self) -> impl Iterator<Item = &BString> {
@@ -120,7 +161,7 @@ impl Macros {
 
     /// The names that `other` does not define in the same way.
     pub fn changed_in<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a BString> {
-        self.0.iter().filter(|(name, line)| other.0.get(*name) != Some(line)).map(|(name, _)| name)
+        self.0.iter().filter(|(name, own)| other.0.get(*name) != Some(own)).map(|(name, _)| name)
     }
 
     /// The first that it is too late to define.
@@ -129,29 +170,47 @@ impl Macros {
     }
 
     pub fn directives(&self) -> Vec<u8> {
-        if self.is_empty() {
-            return Vec::new();
+        let placed = |Definition { directive, line }: &Definition| {
+            let place = match line {
+                Some(line) => line_directive(*line, ANONYMOUS.as_bytes()),
+                None => line_directive(OPTIONS_LINE, b"<command line>"),
+            };
+            [place.as_bytes(), directive].concat()
+        };
+        bstr::concat(self.0.values().map(placed))
+    }
+
+    /// A faulty definition must be reported in its own place, and to its own program alone.
+    pub fn check_log(&self, log: &str) -> Result<(), Declined> {
+        let lines = self.lines();
+        let is_about_one = |diagnostic: &str| {
+            let (file, rest) = diagnostic.split_once(':')?;
+            let (line, rest) = rest.split_once(':')?;
+            let is_moved = match (file, line.parse().ok()?) {
+                ("<command line>", line) => line == OPTIONS_LINE,
+                (file, line) => file == ANONYMOUS && lines.contains(&line),
+            };
+            Some(is_moved && !rest.split_once(": ")?.1.starts_with("note"))
+        };
+        match log.lines().any(|line| is_about_one(line) == Some(true)) {
+            true => Err(Declined::MacroCannotMove),
+            false => Ok(()),
         }
-        let place = format!("#line {FIRST_LINE} \"<command line>\"\n");
-        [place.into_bytes(), bstr::concat(self.0.values())].concat()
     }
 }
 
-/// A faulty definition must be reported in its own place, and to its own program alone.
-pub fn check_log(log: &str) -> Result<(), Declined> {
-    let is_about_one = |line: &str| {
-        let (number, rest) = line.strip_prefix("<command line>:")?.split_once(':')?;
-        let is_note = rest.split_once(": ")?.1.starts_with("note");
-        Some(number.parse::<usize>().ok()? >= FIRST_LINE && !is_note)
-    };
-    match log.lines().any(|line| is_about_one(line) == Some(true)) {
-        true => Err(Declined::MacroCannotMove),
-        false => Ok(()),
-    }
+/// The line that `-D` stands for, if it can move.
+fn definition(name: &[u8], flag: &Flag) -> Option<Definition> {
+    let words = bstr::concat(&flag.words);
+    let given = words.strip_prefix(b"-D")?.trim_start_with(|c| c == ' ');
+    let (head, value) = given.split_once_str("=").unwrap_or((given, b"1"));
+    let directive = [b"#define ", head, b" ", value, b"\n"].concat().into();
+    (matches!(head.strip_prefix(name)?, [] | [b'(', ..]) && can_move(name, given, value))
+        .then_some(Definition { directive, line: None })
 }
 
-/// The line that `-D` stands for, if it is known to act alike in a file.
-fn definition(name: &[u8], flag: &Flag) -> Option<BString> {
+/// Whether a definition is known to act alike in any file. `whole` holds the name and the value.
+fn can_move(name: &[u8], whole: &[u8], value: &[u8]) -> bool {
     // The first could reach into the next line. Clang warns of the second as it defines them. It
     // searches all macros for the third to suggest one, and asks where those were written.
     const STAYING: [&[&str]; 3] = [
@@ -159,19 +218,15 @@ fn definition(name: &[u8], flag: &Flag) -> Option<BString> {
         &["...", "__VA_", "$"],
         &["[", "<:", "__attribute", "__declspec"],
     ];
-    let words = bstr::concat(&flag.words);
-    let given = words.strip_prefix(b"-D")?.trim_start_with(|c| c == ' ');
-    let (head, value) = given.split_once_str("=").unwrap_or((given, b"1"));
     // AMD's own never change, and so need no search.
-    let is_ordinary = matches!(head.strip_prefix(name)?, [] | [b'(', ..])
-        && name.first()?.is_ascii_alphabetic()
+    let is_ordinary = name.first().is_some_and(u8::is_ascii_alphabetic)
         && name.len() <= LONGEST_NAME
         && !name.contains_str("__")
         && !name.starts_with(b"HIP_VERSION_");
-    let is_simple = given.iter().all(|byte| (b' '..=b'~').contains(byte))
-        && !STAYING.concat().iter().any(|mark| given.contains_str(mark))
-        && cxx::tokens(value).all(|token| token.kind != Kind::Unterminated);
-    (is_ordinary && is_simple).then(|| [b"#define ", head, b" ", value, b"\n"].concat().into())
+    is_ordinary
+        && whole.iter().all(|byte| matches!(byte, b'\t' | b' '..=b'~'))
+        && !STAYING.iter().copied().flatten().any(|mark| whole.contains_str(mark))
+        && cxx::tokens(value).all(|token| token.kind != Kind::Unterminated)
 }
 
 #[cfg(test)]

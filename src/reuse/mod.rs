@@ -4,7 +4,7 @@
 //! of forced includes, the slots, and it waits where clang opens one of those:
 //!
 //! ```text
-//! built-in header | slot 0 | the caller's -include | slots 1 to 7 | main file: the rest
+//! built-in header | slot 0 | the caller's -include | other slots  | main file: the rest
 //!                 ^ root                           ^ checkpoints after an opening
 //! ```
 //!
@@ -15,9 +15,11 @@
 pub mod cuts;
 mod declined;
 pub mod eligibility;
+pub mod includes;
 pub mod macros;
 pub mod parts;
 pub mod plan;
+mod settings;
 pub mod tree;
 
 pub use declined::Declined;

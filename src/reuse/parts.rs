@@ -17,7 +17,7 @@ pub fn end_file(slot: usize) -> String {
 }
 
 /// The text between two cuts, as a file of its own.
-pub fn part(source: &Source, from: Cut, to: Cut, slot: usize) -> Vec<u8> {
+pub fn part(source: &Source, text: &[u8], from: Cut, to: Cut, slot: usize) -> Vec<u8> {
     let name = if to.follows_code { &source.name } else { ANONYMOUS.as_bytes() };
     let start = format!("{}{}", reopen(from), line_directive(from.lines + 1, name));
     let end = format!(
@@ -25,12 +25,12 @@ pub fn part(source: &Source, from: Cut, to: Cut, slot: usize) -> Vec<u8> {
         end_file(slot).trim_start_matches("program/"),
         "#endif\n".repeat(to.conditionals as usize)
     );
-    [start.as_bytes(), &source.text[from.offset..to.offset], end.as_bytes()].concat()
+    [start.as_bytes(), &text[from.offset..to.offset], end.as_bytes()].concat()
 }
 
 /// The end of the padded main file.
-pub fn rest(source: &Source, from: Cut) -> Vec<u8> {
-    let ending = ending(source, from.offset, from.lines + 1).concat();
+pub fn rest(source: &Source, text: &[u8], from: Cut) -> Vec<u8> {
+    let ending = ending(source, &text[from.offset..], from.lines + 1).concat();
     [END_OF_FILLER, reopen(from).as_bytes(), &ending].concat()
 }
 

@@ -10,10 +10,16 @@ use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 const RECENT_PROGRAMS: usize = 16;
 /// Less text than this is parsed sooner than a process is forked, unless it includes a file.
 const WORTHWHILE: usize = 2000;
+/// The most includes before the last that get a slot of their own, to be timed.
+const MOST_TIMED: usize = 7;
+/// No program is known to part after such an include, so it must have taken many times as long as
+/// leaving a checkpoint does.
+pub const COSTLY: Duration = Duration::from_millis(60);
 
 /// What one slot holds: clang defines these macros, and reads on to the cut. The step for the
 /// caller's forced includes has its cut at the start.
@@ -22,6 +28,14 @@ pub struct Step {
     /// All that are defined by then.
     pub macros: Macros,
     pub cut: Cut,
+    /// It ends in a checkpoint only if the text since the last has proved [`COSTLY`].
+    pub is_timed: bool,
+}
+
+impl Step {
+    pub fn to(cut: Cut) -> Self {
+        Self { cut, ..Self::default() }
+    }
 }
 
 /// The newest come first.
@@ -29,6 +43,10 @@ pub struct Step {
 pub struct RecentPrograms(VecDeque<Arc<Program>>);
 
 impl RecentPrograms {
+    pub fn has(&self, program: &Arc<Program>) -> bool {
+        self.0.iter().any(|recent| Arc::ptr_eq(recent, program))
+    }
+
     /// How far the program agrees with the nearest of these, which it then joins.
     pub fn agreement(&mut self, program: &Arc<Program>) -> Agreement {
         let mut agreement = Agreement::default();
@@ -58,68 +76,84 @@ pub struct Agreement {
 }
 
 /// Where a compile that goes on from `start` leaves checkpoints: where its directives, and then its
-/// code, stop agreeing with recent programs; and after its last leading include. None lies at or
-/// past `refused`.
-pub fn cuts(
+/// code, stop agreeing with recent programs; after its last leading include; and after each costly
+/// one before that. None lies at or past `refused`. The steps have no macros yet.
+pub fn steps(
     text: &[u8],
     start: &Opening,
     agreement: Agreement,
     allowed: &Openings,
-    refused: usize,
-) -> Vec<Cut> {
-    let is_worthwhile =
-        |from: Cut, to: Cut| to.includes > from.includes || to.offset >= from.offset + WORTHWHILE;
+    refused: Option<usize>,
+) -> Vec<Step> {
     let limit = match allowed {
         Openings::None(_) => return Vec::new(),
         Openings::Any if agreement.under_its_name > start.cut.offset => agreement.under_its_name,
         _ => 0,
     };
-    let end = refused.min(text.trim_ascii_end().len());
-    let (mut shared, mut leading, mut agreed) = (start.cut, start.cut, start.cut);
-    for cut in cuts::all(text, limit).filter(|cut| cut.offset > start.cut.offset) {
+    let (mut shared, mut agreed, mut includes) = (start.cut, start.cut, Vec::<Cut>::new());
+    let cuts = cuts::all(text, limit).take_while(|cut| allowed.allow(*cut));
+    for cut in cuts.filter(|cut| cut.offset > start.cut.offset) {
         if cut.offset <= limit {
             agreed = cut;
         }
-        if !cut.follows_code && cut.offset <= agreement.under_any_name {
+        if cut.follows_code {
+            continue;
+        }
+        if cut.offset <= agreement.under_any_name {
             shared = cut;
         }
-        // An `#endif` may follow the last include.
-        if !cut.follows_code
-            && (cut.includes > leading.includes || cut.conditionals < leading.conditionals)
+        // An `#endif` may follow an include.
+        if cut.includes > includes.last().unwrap_or(&start.cut).includes
+            || includes.pop_if(|last| cut.conditionals < last.conditionals).is_some()
         {
-            leading = cut;
+            includes.push(cut);
         }
     }
-    let mut wanted = [shared, leading, agreed];
+    let end = refused.unwrap_or(usize::MAX).min(text.trim_ascii_end().len());
+    let mut wanted = [shared, includes.pop().unwrap_or(start.cut), agreed];
     wanted.sort_by_key(|cut| cut.offset);
-    let mut last = start.cut;
-    let chosen = wanted.into_iter().filter(|cut| {
-        let is_chosen = cut.offset < end && is_worthwhile(last, *cut);
-        last = if is_chosen { *cut } else { last };
-        is_chosen
-    });
     // A checkpoint needs a slot to wait at, and the first may go to forced includes.
-    chosen.take(SLOTS - 1 - start.slot.max(1)).collect()
+    let slots = SLOTS - 1 - start.slot.max(1);
+    let mut steps = Vec::<Step>::new();
+    for cut in wanted {
+        let last = steps.last().map_or(start.cut, |step| step.cut);
+        let is_worthwhile = cut.includes > last.includes || cut.offset >= last.offset + WORTHWHILE;
+        if is_worthwhile && cut.offset < end && steps.len() < slots {
+            steps.push(Step::to(cut));
+        }
+    }
+    // After a refusal, each further cut could cost one more attempt. A cut inside a conditional
+    // may lie in a branch that is not taken.
+    if let (None, Some(last)) = (refused, steps.last()) {
+        includes.retain(|cut| {
+            cut.offset < last.cut.offset
+                && cut.conditionals == 0
+                && steps.iter().all(|step| step.cut.includes != cut.includes)
+        });
+        includes.truncate(MOST_TIMED.min(slots - steps.len()));
+        steps.extend(includes.into_iter().map(|cut| Step { is_timed: true, ..Step::to(cut) }));
+        steps.sort_by_key(|step| step.cut.offset);
+    }
+    steps
 }
 
-/// Gives each cut the macros that the text before it is likely to need, beside those that are
+/// Gives each step the macros that the text before its cut is likely to need, beside those that are
 /// `defined` already. `headers_need` guesses for the files that this text includes.
-pub fn steps(
+pub fn place_macros(
     program: &Program,
     defined: &Macros,
-    cuts: &[Cut],
+    steps: &mut [Step],
     headers_need: impl Fn(Cut, &[u8]) -> bool,
-) -> Vec<Step> {
-    let mut macros = defined.clone();
-    let step = |&cut: &Cut| {
-        macros = program.macros.needed(|name| {
-            macros.has(name)
+) {
+    let mut defined = defined;
+    for Step { macros, cut, .. } in steps {
+        *macros = program.macros.needed(|name| {
+            defined.has(name)
                 || cxx::mentions(&program.text[..cut.offset], name)
-                || headers_need(cut, name)
+                || headers_need(*cut, name)
         });
-        Step { macros: macros.clone(), cut }
-    };
-    cuts.iter().map(step).collect()
+        defined = macros;
+    }
 }
 
 fn common_prefix(left: &[u8], right: &[u8]) -> usize {
@@ -141,8 +175,24 @@ mod tests {
         allowed: &Openings,
     ) -> Vec<usize> {
         let agreement = recent.agreement(program);
-        let cuts = cuts(&program.text, &Opening::root(program), agreement, allowed, usize::MAX);
-        cuts.iter().map(|cut| cut.lines).collect()
+        let steps = steps(&program.text, &Opening::root(program), agreement, allowed, None);
+        steps.iter().filter(|step| !step.is_timed).map(|step| step.cut.lines).collect()
+    }
+
+    #[test]
+    fn earlier_includes_are_timed_unless_a_cut_was_refused() {
+        let text = "#include <a>\n#if A\n#include <b>\n#include <c>\n#endif\n#define D\n#include <d>\nint z;\n";
+        let root = Opening::root(&program("a", text, ""));
+        let no_definitions = Openings::NoDefinitions(Declined::Bitcode);
+        for (allowed, refused, expected) in [
+            (&Openings::Any, None, &[(1, true), (5, true), (7, false)][..]),
+            (&no_definitions, None, &[(1, true), (5, false)]),
+            (&Openings::Any, Some(text.len()), &[(7, false)]),
+        ] {
+            let steps = steps(text.as_bytes(), &root, Agreement::default(), allowed, refused);
+            let found: Vec<_> = steps.iter().map(|step| (step.cut.lines, step.is_timed)).collect();
+            assert_eq!(found, expected);
+        }
     }
 
     #[test]
@@ -171,8 +221,8 @@ mod tests {
     #[test]
     fn a_macro_is_defined_before_the_first_part_that_may_need_it() {
         let program = program("a", "int a = A;\n#include <h>\n", "-DA=B;-DB;-DH;-DLATE");
-        let cuts: Vec<_> = cuts::all(&program.text, usize::MAX).collect();
-        let steps = steps(&program, &Macros::default(), &cuts, |cut, name| {
+        let mut steps: Vec<_> = cuts::all(&program.text, usize::MAX).map(Step::to).collect();
+        place_macros(&program, &Macros::default(), &mut steps, |cut, name| {
             cut.includes > 0 && name == b"H"
         });
         let names = steps.iter().map(|step| bstr::concat(step.macros.names()));

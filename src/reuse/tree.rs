@@ -9,8 +9,12 @@ use crate::compiler::stage::Stage;
 use bstr::{BString, ByteSlice};
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
 
 const MOST_REFUSALS: usize = 64;
+/// More uses add nothing to a checkpoint's worth, so that a past favourite does not stay for ever.
+const MOST_USES: u32 = 8;
 
 /// What the choice needs to know of a request.
 #[derive(Clone)]
@@ -40,6 +44,10 @@ pub struct Checkpoint<P> {
     pub staged_looks: Vec<(BString, Option<Digest>)>,
     /// The bytes that it does not share with its parent.
     pub size: u64,
+    /// The time from its parent to it.
+    pub cost: Duration,
+    /// How many compiles have gone on from it or from a descendant.
+    pub uses: AtomicU32,
 }
 
 /// What some checkpoints take.
@@ -64,13 +72,22 @@ impl Size {
 
 pub struct Tree<P> {
     /// The least recently used come first. A parent counts as used with its children.
-    checkpoints: Vec<Arc<Checkpoint<P>>>,
+    checkpoints: Vec<Held<P>>,
+    /// The credit of the last that was evicted.
+    floor: f64,
     refusals: VecDeque<(Opening, Declined)>,
+}
+
+/// Eviction is GreedyDual-Size-Frequency: a use sets the credit to the floor plus the worth, and the
+/// leaf with the least credit goes. As the floor rises, any that is no longer used has its turn.
+struct Held<P> {
+    checkpoint: Arc<Checkpoint<P>>,
+    credit: f64,
 }
 
 impl<P> Default for Tree<P> {
     fn default() -> Self {
-        Self { checkpoints: Vec::new(), refusals: VecDeque::new() }
+        Self { checkpoints: Vec::new(), floor: 0.0, refusals: VecDeque::new() }
     }
 }
 
@@ -106,6 +123,16 @@ impl<P> Checkpoint<P> {
         self.lineage().any(|ancestor| Arc::ptr_eq(ancestor, other))
     }
 
+    pub fn has_served(&self) -> bool {
+        self.uses.load(Relaxed) > 0
+    }
+
+    /// The time that it has saved, and will save once more, for each byte.
+    fn worth(&self) -> f64 {
+        let uses = self.uses.load(Relaxed).min(MOST_USES) + 1;
+        (self.cost * uses).as_secs_f64() / self.size.max(1) as f64
+    }
+
     pub fn size_with_ancestors(self: &Arc<Self>) -> Size {
         Size::of(self.lineage())
     }
@@ -120,80 +147,106 @@ impl<P> Checkpoint<P> {
 }
 
 impl<P> Tree<P> {
+    fn all(&self) -> impl Iterator<Item = &Arc<Checkpoint<P>>> {
+        self.checkpoints.iter().map(|held| &held.checkpoint)
+    }
+
     /// The checkpoints whose text the program starts with, the deepest first.
     pub fn candidates(&self, program: &Program) -> Vec<Arc<Checkpoint<P>>> {
-        let mut found: Vec<_> = self
-            .checkpoints
-            .iter()
-            .filter(|known| known.opening.starts(program))
-            .cloned()
-            .collect();
+        let mut found: Vec<_> =
+            self.all().filter(|known| known.opening.starts(program)).cloned().collect();
         found.sort_by_key(|checkpoint| (checkpoint.opening.cut.offset, checkpoint.opening.slot));
         found.reverse();
         found
     }
 
     pub fn has_root(&self, root: Digest) -> bool {
-        self.checkpoints
-            .iter()
-            .any(|known| known.opening.slot == 0 && known.opening.program.root == root)
+        self.all().any(|known| known.opening.slot == 0 && known.opening.program.root == root)
     }
 
     pub fn mark_used(&mut self, checkpoint: &Arc<Checkpoint<P>>) {
         for used in checkpoint.lineage() {
-            if let Some(at) = self.checkpoints.iter().position(|known| Arc::ptr_eq(known, used)) {
-                self.checkpoints[at..].rotate_left(1);
-            }
+            used.uses.store(used.uses.load(Relaxed).saturating_add(1), Relaxed);
+        }
+        // Another request may have removed it since it was found.
+        if self.all().any(|known| Arc::ptr_eq(known, checkpoint)) {
+            self.renew(checkpoint);
         }
     }
 
-    /// Gives back those that no longer fit in `budget`.
+    /// A parent that has left lives on in its children, and so counts again.
+    fn renew(&mut self, checkpoint: &Arc<Checkpoint<P>>) {
+        for used in checkpoint.lineage() {
+            self.checkpoints.retain(|held| !Arc::ptr_eq(&held.checkpoint, used));
+            let credit = self.floor + used.worth();
+            self.checkpoints.push(Held { checkpoint: used.clone(), credit });
+        }
+    }
+
+    /// Gives back those that no longer fit in `budget`. The new one stays if any does.
     #[must_use]
     pub fn add(
         &mut self,
         checkpoint: &Arc<Checkpoint<P>>,
         budget: Size,
     ) -> Vec<Arc<Checkpoint<P>>> {
-        // A parent that has left lives on in its children, and so counts again.
-        for missing in checkpoint.lineage() {
-            if !self.checkpoints.iter().any(|known| Arc::ptr_eq(known, missing)) {
-                self.checkpoints.push(missing.clone());
-            }
-        }
-        self.mark_used(checkpoint);
-        self.shrink_to(budget)
+        self.renew(checkpoint);
+        self.evict(budget, |known| Arc::ptr_eq(known, checkpoint))
     }
 
     #[must_use]
     pub fn shrink_to(&mut self, budget: Size) -> Vec<Arc<Checkpoint<P>>> {
+        self.evict(budget, |_| false)
+    }
+
+    fn evict(
+        &mut self,
+        budget: Size,
+        goes_last: impl Fn(&Arc<Checkpoint<P>>) -> bool,
+    ) -> Vec<Arc<Checkpoint<P>>> {
         let mut evicted = Vec::new();
         while !self.size().fits_in(budget) {
-            evicted.push(self.checkpoints.remove(0));
+            let is_parent = |known| {
+                self.all().flat_map(|child| &child.parent).any(|parent| Arc::ptr_eq(parent, known))
+            };
+            let leaves = self.checkpoints.iter().enumerate();
+            let leaves = leaves.filter(|(_, held)| !is_parent(&held.checkpoint));
+            // The bits of numbers that are not negative have the order of the numbers.
+            let rank = |held: &Held<P>| (goes_last(&held.checkpoint), held.credit.to_bits());
+            let (at, _) = leaves.min_by_key(|(_, held)| rank(held)).expect("a tree has a leaf");
+            let Held { checkpoint, credit } = self.checkpoints.remove(at);
+            self.floor = self.floor.max(credit);
+            evicted.push(checkpoint);
         }
         evicted
     }
 
     pub fn size(&self) -> Size {
-        Size::of(self.checkpoints.iter())
+        Size::of(self.all())
     }
 
     /// Gives back the checkpoint and all that descend from it.
     #[must_use]
     pub fn remove(&mut self, checkpoint: &Arc<Checkpoint<P>>) -> Vec<Arc<Checkpoint<P>>> {
-        self.checkpoints.extract_if(.., |known| known.descends_from(checkpoint)).collect()
+        self.take(|known| known.descends_from(checkpoint))
+    }
+
+    fn take(&mut self, goes: impl Fn(&Arc<Checkpoint<P>>) -> bool) -> Vec<Arc<Checkpoint<P>>> {
+        let gone = self.checkpoints.extract_if(.., |held| goes(&held.checkpoint));
+        gone.map(|held| held.checkpoint).collect()
     }
 
     /// No checkpoint is used or left again at this opening, or beyond it. It gives those back.
     /// A root's refusal holds only for the same macros, and leaves the root itself.
     #[must_use]
     pub fn refuse(&mut self, opening: Opening, reason: Declined) -> Vec<Arc<Checkpoint<P>>> {
-        let is_beyond = |known: &mut Arc<Checkpoint<P>>| {
+        let is_beyond = |known: &Arc<Checkpoint<P>>| {
             let known = &known.opening;
             known.slot > 0
                 && known.cut.offset >= opening.cut.offset
                 && opening.applies_to(&known.program)
         };
-        let removed = self.checkpoints.extract_if(.., is_beyond).collect();
+        let removed = self.take(is_beyond);
         self.refusals.truncate(MOST_REFUSALS - 1);
         self.refusals.push_front((opening, reason));
         removed
@@ -230,6 +283,8 @@ pub(super) mod tests {
             parent: parent.cloned(),
             staged_looks: Vec::new(),
             size: 10,
+            cost: Duration::from_millis(text.len() as u64),
+            uses: AtomicU32::new(0),
         })
     }
 
@@ -252,7 +307,20 @@ pub(super) mod tests {
     }
 
     #[test]
-    fn the_least_recently_used_leaf_goes_first() {
+    fn a_costly_leaf_outlasts_cheap_ones_but_not_for_ever() {
+        let (mut tree, root) = (Tree::default(), checkpoint("", None));
+        let budget = Size { bytes: 100, count: 3 };
+        let costly = checkpoint(&"int a;\n".repeat(10), Some(&root));
+        assert!(tree.add(&costly, budget).is_empty());
+        let outlasted = (0..100).position(|_| {
+            let evicted = tree.add(&checkpoint("int b;\n", Some(&root)), budget);
+            evicted.iter().any(|gone| Arc::ptr_eq(gone, &costly))
+        });
+        assert!(matches!(outlasted, Some(10..=22)), "{outlasted:?}");
+    }
+
+    #[test]
+    fn of_like_leaves_the_least_used_goes_first_and_a_parent_last() {
         for budget in [Size { bytes: 30, count: 100 }, Size { bytes: 100, count: 3 }] {
             let (mut tree, root) = (Tree::default(), checkpoint("", None));
             let [a, b, c] =
@@ -260,7 +328,7 @@ pub(super) mod tests {
             assert!(tree.add(&a, budget).is_empty() && tree.add(&b, budget).is_empty());
             tree.mark_used(&a);
             let evicted = [tree.add(&c, budget), tree.shrink_to(Size::default())].concat();
-            assert!(evicted.iter().map(Arc::as_ptr).eq([&b, &a, &c, &root].map(Arc::as_ptr)));
+            assert!(evicted.iter().map(Arc::as_ptr).eq([&b, &c, &a, &root].map(Arc::as_ptr)));
         }
     }
 }

@@ -13,6 +13,7 @@ use bstr::BString;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// A zygote's answer to the `Installation` that it gets first.
 pub type Loaded = Result<Toolchain, Error>;
@@ -61,7 +62,6 @@ pub struct Plan {
     pub request: Arc<Request>,
     /// All that are not on the command line.
     pub macros: Macros,
-    /// Each ends in a checkpoint.
     pub steps: VecDeque<Step>,
     pub skips_clean_up: bool,
 }
@@ -98,4 +98,6 @@ pub struct NewCheckpoint {
     pub step: Step,
     pub staged_looks: Vec<(BString, Option<Digest>)>,
     pub size: u64,
+    /// The processor time since the last checkpoint.
+    pub cost: Duration,
 }

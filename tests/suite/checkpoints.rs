@@ -237,9 +237,96 @@ fn new_macros_share_a_root_unless_the_header_or_clang_has_them() {
     assert_ne!(case.check(&with("-DthreadIdx=1"), Plain).status, SUCCESS);
     case.check(&with("-DTWICE=1 -DTWICE=2"), Plain).fails(SUCCESS, "redefined");
     case.check(&with("-DFAULTY(a,a)=1"), Plain).fails(COMPILATION, "duplicate");
-    case.says("a -D option is faulty");
+    case.says("a -D option or a leading #define is faulty");
     case.check(&with("-std=gnu++17 -Dunix=2"), Plain).fails(SUCCESS, "redefined");
     case.check(&job, PrecompiledHeader).ok();
+}
+
+#[test]
+fn leading_definitions_cost_the_opening_only_if_it_reads_their_names() {
+    let mut case = Case::new();
+    for after_settings in ["", "#line 1\n"] {
+        let job = |early: u32, late: u32| {
+            Job::new(format!(
+                "// Settings.\n#define LATE_ONE {late} // note\r\n#define EARLY_ONE {early}\n\
+                 #define BROKEN(x) (x / 0)\n{after_settings}#include <h.h>\n\
+                 __device__ int stored[] = {{early, LATE_ONE, __LINE__}};\n\
+                 __device__ int f(int x) {{ return BROKEN(x) + UNIQUE; }}\n"
+            ))
+            .header("h.h", "constexpr int early = EARLY_ONE;")
+        };
+        let line = if after_settings.is_empty() { 6 } else { 2 };
+        case.judge(&job(1, 1));
+        for (early, late, path) in
+            [(1, 1000, Preamble), (2, 3, PrecompiledHeader), (2, 4, Preamble)]
+        {
+            let compiled = case.judge(&job(early, late)).by(path);
+            assert_eq!(stored(&compiled), [early, late, line]);
+            compiled.fails(SUCCESS, "mine.cu:4:");
+        }
+    }
+}
+
+#[test]
+fn a_leading_definition_keeps_its_place_where_that_shows() {
+    let mut case = Case::new();
+    for (settings, options, words) in [
+        ("#define SPARE 1", "-Wunused-macros", "not used"),
+        ("#define TWICE 1\n#define TWICE 2", "", "redefined"),
+        ("#define TWICE 1", "-DTWICE=2", "redefined"),
+        ("#define FAULTY(a, a) 1", "", "duplicate"),
+        ("#define threadIdx 1\n#define while if", "-Wkeyword-macro", "keyword is hidden"),
+        ("#define FORCED 1", "-includeforced.h", "not yet"),
+    ] {
+        let job = opening_with(settings, "")
+            .header("forced.h", "#ifndef FORCED\n#warning not yet\n#endif");
+        let log = case.judge_warm(&job.with(&[options])).log;
+        assert!(log.contains(words), "{log}");
+    }
+}
+
+#[test]
+fn every_warning_leaves_an_opening_of_includes_alone() {
+    let mut case = Case::new();
+    let options = [
+        "-Weverything",
+        "-Wno-c++98-compat",
+        "-Wno-reserved-identifier",
+        "-ftemplate-backtrace-limit=0",
+    ];
+    let job = opening_with("#include <h.h>", "#define SPARE 1").header("h.h", "#define OWN 1");
+    case.judge_warm(&job.with(&options)).by(Preamble).fails(SUCCESS, "macro is not used");
+}
+
+#[test]
+fn the_first_program_leaves_a_checkpoint_after_a_costly_include() {
+    let mut case = Case::new();
+    let costly = slow(5).source;
+    let job = |last: &str, value: u32| {
+        Job::new(format!(
+            "#include <costly.h>\n#include <{last}>\n__device__ int stored = SETTING;"
+        ))
+        .header("costly.h", &costly)
+        .header("a.h", "int a = SETTING;")
+        .header("b.h", "int b = SETTING;")
+        .with(&["-I.", &format!("-DSETTING={value}")])
+    };
+    case.check(&job("a.h", 1), Plain).ok();
+    assert_eq!(stored(&case.check(&job("b.h", 2), Preamble)), [2]);
+}
+
+#[test]
+fn a_header_that_is_always_new_stops_getting_checkpoints() {
+    let mut case = Case::new();
+    let job =
+        |number: u32| opening_with("#include <h.h>", "").header("h.h", format!("int a{number};"));
+    (0..8).for_each(|number| drop(case.ours.compile(&job(number).unique()).ok()));
+    case.sandbox.settle();
+    // The root and its spare, and the first two programs' own.
+    assert!(case.sandbox.processes(Role::Fork).len() <= 4);
+    wait_until("a header that has stopped changing gets one", || {
+        case.ours.compile(&job(8).unique()).served_by == Some(Preamble)
+    });
 }
 
 #[test]

@@ -129,6 +129,8 @@ const PIECES: &[(&str, &str)] = &[
     ("#undef __TIMESTAMP__\n#define __TIMESTAMP__ N", "__device__ int vN = __TIMESTAMP__;"),
     ("#undef __COUNTER__\n#define __COUNTER__ N", "__device__ int vN = __COUNTER__;"),
     // Headers.
+    ("#include <costly.h>\n#include <next.h>", "__device__ int vN = costly;"),
+    ("#line 40", "__device__ int vN = __LINE__;"),
     ("#include <disk.h>", "__device__ int vN = on_disk;"),
     ("#include <next.h>", "#if __has_include_next(<disk.h>)\n__device__ int vN = 1;\n#endif"),
     ("#include <hiprtc_runtime.h>", "#if __has_include(\"absent.h\")\n#error there\n#endif"),
@@ -156,7 +158,7 @@ const PIECES: &[(&str, &str)] = &[
     ("namespace openN {", ""),
 ];
 
-const OPTIONS: [&[&str]; 12] = [
+const OPTIONS: [&[&str]; 13] = [
     &["-Wall", "-Wextra"],
     &["-g"],
     &["-O0", "-Werror"],
@@ -168,6 +170,7 @@ const OPTIONS: [&[&str]; 12] = [
     &["-std=c++14", "-ferror-limit=2"],
     &["-include", "disk.h"],
     &["-w"],
+    &["-ftemplate-backtrace-limit=1", "-fmacro-backtrace-limit=1"],
     &["-Wunused-macros"],
 ];
 const MACROS: [&str; 7] = [
@@ -179,8 +182,31 @@ const MACROS: [&str; 7] = [
     "-DLATER=venom",
     "",
 ];
+/// Lines for the start of a program. Each group has one number of lines, so that it can share openings.
+const SETTINGS: [&[&str]; 5] = [
+    &[""],
+    &[""],
+    &[
+        "#define TUNED 1\n",
+        "#define TUNED 2 // two\r\n",
+        "#define LATER UNIQUE\n",
+        "#define LATER venom\n",
+    ],
+    &[
+        "#define UNUSED UNIQUE\n#define LATER (TUNED + 1)\n",
+        "#define HAVE_FOO\n#define LATER 1 / 0\n",
+        "#define LATER 1\n#define LATER 2\n",
+        "#define UNUSED(a, a)\n// UNIQUE\n",
+    ],
+    &["/* a */\n#define LATER UNIQUE\n#line 1\n", "/* a */\n#define TUNED 3\n#line 1\n"],
+];
 const NAMES: [&str; 3] = ["mine.cu", "mine.cu", "other/name.cu"];
-const IN_MEMORY: [(&str, &str); 6] = [
+const IN_MEMORY: [(&str, &str); 7] = [
+    (
+        "costly.h",
+        "#pragma once\nconstexpr int count(int n) { return n < 2 ? 1 : count(n - 1) + count(n - 2); }\n\
+         enum { costly = count(23), as_costly = count(23) + 1, again = count(23) + 2 };",
+    ),
     ("end.h", "\n"),
     ("once.h", "#pragma once\nconstexpr int once = __COUNTER__;"),
     ("loud.h", "#warning loud"),
@@ -241,15 +267,18 @@ fn run(seed: &str, programs: usize) -> Vec<(ServedBy, bool)> {
         let options = if dice.below(2) == 0 { dice.pick(&OPTIONS) } else { &[] };
         // After a `#line`, AMD's library gives the optimiser's messages places that are wrong.
         let has_places = options.iter().any(|option| option.starts_with("-R") || *option == "-g");
-        let options = if has_places && opening.contains("#line") { &[] } else { options };
-        let variant = |ending: &str, (name, defined): (&str, &str)| {
-            let job = Job::new(format!("{opening}#include <end.h>\n// UNIQUE\n{ending}"))
+        let starts = dice.pick(&SETTINGS);
+        let has_line = opening.contains("#line") || starts[0].contains("#line");
+        let options = if has_places && has_line { &[] } else { options };
+        let variant = |ending: &str, (name, defined, start): (&str, &str, &str)| {
+            let job = Job::new(format!("{start}{opening}#include <end.h>\n// UNIQUE\n{ending}"))
                 .named(if options == ["-g"] { NAMES[0] } else { name })
                 .with(&["-std=c++17", "-Ia", "-Ib", "-DPRAGMA(x)=_Pragma(#x)", defined])
                 .with(options);
             IN_MEMORY.iter().fold(job, |job, (name, text)| job.header(name, text))
         };
-        let [stranger, usual, changed] = [(); 3].map(|()| (dice.pick(&NAMES), dice.pick(&MACROS)));
+        let [stranger, usual, changed] =
+            [(); 3].map(|()| (dice.pick(&NAMES), dice.pick(&MACROS), dice.pick(starts)));
         let half = &ending[..ending.floor_char_boundary(ending.len() / 2)];
         for (other, settings) in [("int other;", stranger), ("int wrong = ;", usual), (half, usual)]
         {

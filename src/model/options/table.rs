@@ -331,6 +331,8 @@ const TABLE: &[Row] = &[
     ("-ferror-limit=", Suffix, Clang(&[])),
     ("-fbracket-depth=", Suffix, Clang(&[])),
     ("-ftemplate-depth=", Suffix, Clang(&[])),
+    ("-ftemplate-backtrace-limit=", Suffix, Clang(&[])),
+    ("-fmacro-backtrace-limit=", Suffix, Clang(&[])),
     ("-fconstexpr-", Suffix, Clang(&[])),
     ("--gpu-max-threads-per-block=", Suffix, Clang(&[])),
     ("-fno-inline", Suffix, Clang(&[])),

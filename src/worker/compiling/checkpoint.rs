@@ -5,7 +5,9 @@ use super::pages::{self, WorkingSet};
 use crate::protocol::{Channel, FOREVER};
 use crate::worker::heap;
 use crate::worker::messages::{NewCheckpoint, Order, Report};
+use rustix::time::{ClockId, clock_gettime};
 use std::os::fd::AsFd;
+use std::time::Duration;
 
 /// What a fork of a checkpoint sets out with.
 pub struct Resumed {
@@ -16,6 +18,11 @@ pub struct Resumed {
 /// Whether the compiler has written to its standard streams, which a fork would not repeat.
 pub fn has_printed() -> bool {
     rustix::fs::fstat(rustix::stdio::stderr()).is_ok_and(|file| file.st_size > 0)
+}
+
+/// That of this process, since it was forked.
+pub fn processor_time() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }
 
 /// Forks a checkpoint, and tells the supervisor on `channel`. It gives the checkpoint its control

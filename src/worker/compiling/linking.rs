@@ -17,7 +17,11 @@ pub fn begin(compiler: &Compiler, mut channel: Channel, request: &Request) -> ! 
     let is_clean =
         outcome.as_ref().is_ok_and(|made| made.failure.is_none() && made.inputs.is_some())
             && !checkpoint::has_printed();
-    let root = || NewCheckpoint { size: pages::private_bytes(), ..NewCheckpoint::default() };
+    let root = || NewCheckpoint {
+        size: pages::private_bytes(),
+        cost: checkpoint::processor_time(),
+        ..NewCheckpoint::default()
+    };
     if let Some(control) = is_clean.then(|| checkpoint::leave(&channel, root())).flatten() {
         files::with(|files| *files = Files::default());
         let Resumed { order, working_set } = checkpoint::wait(&mut channel, control);

@@ -15,17 +15,22 @@ use crate::compiler::{Compiler, Run, log};
 use crate::error::Result;
 use crate::model::{ServedBy, cxx};
 use crate::protocol::{Channel, FOREVER};
-use crate::reuse::macros::{self, Identifiers, Macros};
-use crate::reuse::plan::Step;
+use crate::reuse::macros::{Identifiers, Macros};
+use crate::reuse::plan::{self, Step};
 use crate::reuse::{Declined, parts};
 use crate::worker::messages::{NewCheckpoint, Objection, Order, Plan, Report};
 use bstr::{BString, ByteSlice};
 use rustix::mm::{MprotectFlags, mprotect};
 use std::cell::RefCell;
+use std::time::Duration;
 
 struct Session {
     channel: Channel,
     plan: Plan,
+    /// The program without the lines of its moved macros.
+    text: Vec<u8>,
+    /// The processor time at which the last checkpoint was passed.
+    last_checkpoint: Duration,
     served_by: ServedBy,
     working_set: Option<&'static WorkingSet>,
     main_file: MainFile,
@@ -60,7 +65,9 @@ pub fn begin(compiler: &Compiler, channel: Channel, plan: Plan) -> ! {
     let unit = Unit::padded(compile, flags_moved.other_flags(compile), size, plan.skips_clean_up);
     SESSION.set(Some(Session {
         channel,
+        text: text_of(&plan),
         plan,
+        last_checkpoint: Duration::ZERO,
         served_by: ServedBy::Plain,
         working_set: None,
         main_file: MainFile::Filler { size },
@@ -77,6 +84,10 @@ pub fn begin(compiler: &Compiler, channel: Channel, plan: Plan) -> ! {
     let _ = session.channel.send(&report, FOREVER);
     let _ = session.working_set.map(WorkingSet::note);
     forking::exit()
+}
+
+fn text_of(plan: &Plan) -> Vec<u8> {
+    plan.macros.taken_out_of(&compile_of(&plan.request).source.text).into()
 }
 
 fn supply(name: &[u8]) -> Option<Vec<u8>> {
@@ -118,19 +129,29 @@ impl Session {
 
     /// Leaves a checkpoint after what clang has read, and gives the next slot's text.
     fn open_slot(&mut self) -> Vec<u8> {
-        self.check_what_was_read().unwrap_or_else(|reason| self.reject_cut(reason));
+        if self.is_in_part {
+            self.reject_cut(Declined::CutIsSkipped);
+        }
+        let cost = checkpoint::processor_time().saturating_sub(self.last_checkpoint);
+        let is_kept = !self.given.is_timed || cost >= plan::COSTLY;
+        // Each check covers all that has been read so far.
+        if is_kept || self.plan.steps.is_empty() {
+            self.check_what_was_read().unwrap_or_else(|reason| self.reject_cut(reason));
+        }
         // The supervisor has checked the macros of a fork against its checkpoint.
-        if self.leave_checkpoint() == Side::Parent {
+        if !is_kept || self.leave_checkpoint(cost) == Side::Parent {
             self.check_pending_macros();
         }
         let (slot, from) = (self.next_slot, self.given.cut);
         self.next_slot += 1;
         let step = self.plan.steps.pop_front();
         let is_last = step.is_none();
-        let step = step.unwrap_or_else(|| Step { macros: self.plan.macros.clone(), cut: from });
+        let step =
+            step.unwrap_or_else(|| Step { macros: self.plan.macros.clone(), ..Step::to(from) });
         let mut text = step.macros.without(&self.given.macros).directives();
         if step.cut != from {
-            text.extend(parts::part(&compile_of(&self.plan.request).source, from, step.cut, slot));
+            let source = &compile_of(&self.plan.request).source;
+            text.extend(parts::part(source, &self.text, from, step.cut, slot));
             self.is_in_part = true;
         }
         std::mem::forget(std::mem::replace(&mut self.given, step));
@@ -146,8 +167,6 @@ impl Session {
             return Err(Declined::HeaderIncludesOthers);
         } else if let Some(path) = files::with(|files| files.hosts_path.clone()) {
             return Err(Declined::HostsPath(path));
-        } else if self.is_in_part {
-            return Err(Declined::CutIsSkipped);
         } else if cut.offset == 0 {
             return Ok(());
         }
@@ -165,13 +184,15 @@ impl Session {
 
     /// The opening, and each file that was read after the built-in header.
     fn texts<'a>(&'a self, files: &'a Files) -> impl Iterator<Item = &'a [u8]> {
-        let opening = &compile_of(&self.plan.request).source.text[..self.given.cut.offset];
+        let opening = &self.text[..self.given.cut.offset];
         files.texts.iter().flatten().map(|text| &text[..]).chain([opening])
     }
 
+    /// Before the next slot defines any.
     fn check_pending_macros(&self) {
         let pending = self.plan.macros.without(&self.given.macros);
-        if pending.is_empty() {
+        let defines_none = |next: &Step| self.next_slot > 0 && next.macros == self.given.macros;
+        if pending.is_empty() || self.plan.steps.front().is_some_and(defines_none) {
             return;
         }
         if let Some(name) = pending.first_seen(&self.identifiers()) {
@@ -201,7 +222,7 @@ impl Session {
         else {
             self.object(Objection::BadRoot, Declined::MainFileNotMapped)
         };
-        let rest = parts::rest(&compile_of(&self.plan.request).source, self.given.cut);
+        let rest = parts::rest(&compile_of(&self.plan.request).source, &self.text, self.given.cut);
         assert!(rest.len() + 2 < size, "the padded size is in the root's key");
         // SAFETY: the mapping is private and has `size` bytes, and clang waits in our call.
         unsafe {
@@ -218,7 +239,7 @@ impl Session {
     }
 
     /// Forks a checkpoint. It returns in this process, and later in each fork of that one.
-    fn leave_checkpoint(&mut self) -> Side {
+    fn leave_checkpoint(&mut self, cost: Duration) -> Side {
         let staged_looks = files::with(|files| {
             files.observer.check_libraries();
             match files.observer.all() {
@@ -231,7 +252,7 @@ impl Session {
         let staged_looks =
             staged_looks.unwrap_or_else(|reason| self.reject_cut(Declined::Unrepeatable(reason)));
         let (slot, size) = (self.next_slot, pages::private_bytes());
-        let new = NewCheckpoint { slot, step: self.given.clone(), staged_looks, size };
+        let new = NewCheckpoint { slot, step: self.given.clone(), staged_looks, size, cost };
         let side = match checkpoint::leave(&self.channel, new) {
             Some(control) => {
                 self.wait_as_checkpoint(control);
@@ -246,6 +267,7 @@ impl Session {
         if let Err(error) = files::with(|files| files.temporary.unshare()) {
             self.end(&done(Err(crate::compiler::stage::cannot_write(error))));
         }
+        self.last_checkpoint = checkpoint::processor_time();
         side
     }
 
@@ -272,12 +294,13 @@ impl Session {
             ServedBy::PrecompiledHeader
         };
         // Freeing would write to pages that are shared with the checkpoint.
+        std::mem::forget(std::mem::replace(&mut self.text, text_of(&plan)));
         std::mem::forget(std::mem::replace(&mut self.plan, plan));
     }
 
     fn conclude(&self, compiler: &Compiler, mut run: Run) -> Report {
         let (request, compile) = (&self.plan.request, compile_of(&self.plan.request));
-        if let Err(reason) = macros::check_log(&run.log) {
+        if let Err(reason) = self.plan.macros.check_log(&run.log) {
             return Report::Objects(Objection::BadRoot, reason);
         }
         run.log = log::renamed(&run.log, parts::ANONYMOUS, &compile.source.name.to_str_lossy());

@@ -28,13 +28,15 @@ impl Position<'_> {
         program: &Arc<Program>,
         checkpoints: &Checkpoints,
     ) {
-        let NewCheckpoint { slot, step, staged_looks, size } = new;
+        let NewCheckpoint { slot, step, staged_looks, size, cost } = new;
         let checkpoint = Arc::new(tree::Checkpoint {
             process: Paused::new(forker),
             opening: Opening { program: program.clone(), slot, cut: step.cut, macros: step.macros },
             parent: self.checkpoint.take(),
             staged_looks,
             size,
+            cost,
+            uses: Default::default(),
         });
         checkpoints.add(&checkpoint);
         *self = Self { checkpoint: Some(checkpoint), _root_claim: None };

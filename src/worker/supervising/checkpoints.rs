@@ -64,15 +64,35 @@ pub struct Search {
     deeper: Vec<Checkpoint>,
 }
 
+/// What became of a macro when a text was read before.
+pub enum Recalled {
+    NotNeeded,
+    NeededBefore(Cut),
+}
+
 impl Search {
-    /// Whether the text before `cut` needed this macro when it was read before, if it ever was.
-    pub fn recall(&self, cut: Cut, name: &[u8], patience: Patience) -> Option<bool> {
-        let offset = |checkpoint: &Checkpoint| checkpoint.opening.cut.offset;
-        let nearest = self.deeper.iter().map(offset).filter(|end| *end >= cut.offset).min()?;
-        let mut witnesses = self.deeper.iter().filter(|one| offset(one) == nearest);
+    /// It goes by the nearest checkpoint at or after `cut`, if there is one.
+    pub fn recall(&self, cut: Cut, name: &[u8], patience: Patience) -> Option<Recalled> {
+        let ends = self.deeper.iter().map(|checkpoint| checkpoint.opening.cut);
+        let end = ends.filter(|end| end.offset >= cut.offset).min_by_key(|end| end.offset)?;
+        let mut witnesses = self.deeper.iter().filter(|one| one.opening.cut == end);
         let newest = witnesses.next()?.process.identifiers(patience).ok()?;
         let mut older = witnesses.filter_map(|one| one.process.identifiers.get());
-        Some(newest.may_need(name) || older.any(|identifiers| identifiers.may_need(name)))
+        Some(match newest.may_need(name) || older.any(|identifiers| identifiers.may_need(name)) {
+            true => Recalled::NeededBefore(end),
+            false => Recalled::NotNeeded,
+        })
+    }
+
+    /// The offset from which the text's macros or headers seem new in each program: two recent
+    /// ones have left checkpoints there that have served no other.
+    pub fn unsteady_from(&self, recent: &RecentPrograms) -> usize {
+        let mut in_vain = self.deeper.iter().rev().filter(|checkpoint| {
+            !checkpoint.has_served() && recent.has(&checkpoint.opening.program)
+        });
+        let Some(first) = in_vain.next() else { return usize::MAX };
+        let second = in_vain.find(|one| !Arc::ptr_eq(&one.opening.program, &first.opening.program));
+        second.map_or(usize::MAX, |checkpoint| checkpoint.opening.cut.offset)
     }
 }
 

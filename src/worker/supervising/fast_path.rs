@@ -1,21 +1,23 @@
 //! A request that checkpoints can serve, and the plan for each of its attempts.
 
-use super::checkpoints::{Checkpoint, Checkpoints, RootClaim, Search};
+use super::checkpoints::{Checkpoint, Checkpoints, Recalled, RootClaim, Search};
 use super::recovery::Setback;
 use super::route::{self, Ambition, Choice, Route, Stock};
 use super::zygote::Zygote;
 use crate::codec::digest;
 use crate::compiler::stage::Stage;
 use crate::compiler::unit::{self, Unit};
-use crate::model::{Assumption, Compile, Request, Role, cxx};
+use crate::model::{Assumption, Compile, Request, Role};
 use crate::protocol::Patience;
 use crate::reuse::cuts::Cut;
 use crate::reuse::eligibility::{self, Openings};
+use crate::reuse::includes::Includes;
 use crate::reuse::macros::Macros;
 use crate::reuse::plan::{self, Agreement, Step};
 use crate::reuse::tree::{Opening, Program};
 use crate::reuse::{Declined, parts};
 use crate::worker::messages::{Order, Plan};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 pub struct FastPath<'a> {
@@ -61,7 +63,11 @@ impl<'a> FastPath<'a> {
             return Err(Declined::NoBuiltinHeader);
         }
         let can_move = !broken.contains(&Assumption::IdentifierTable);
-        let macros = Macros::movable(compile, |name| !can_move || zygote.root_needs(name));
+        let header_needs = |name: &[u8]| !can_move || zygote.root_needs(name);
+        let mut macros = Macros::movable(compile, header_needs);
+        if openings.may_define_macros() {
+            macros.add_settings(compile, header_needs);
+        }
         let skips_clean_up = !broken.contains(&Assumption::SkippedCleanUp);
         let unit = Unit::padded(compile, macros.other_flags(compile), size, skips_clean_up);
         let root = digest(&(
@@ -72,7 +78,7 @@ impl<'a> FastPath<'a> {
             size,
             unit.command_line(&stage),
         ));
-        let (name, text) = (source.name.clone(), source.text.as_slice().into());
+        let (name, text) = (source.name.clone(), macros.taken_out_of(&source.text).into());
         let program = Arc::new(Program { root, name, text, macros });
         let agreement = checkpoints.recent.lock().agreement(&program);
         Ok(Self {
@@ -105,13 +111,14 @@ impl<'a> FastPath<'a> {
                 Choice::WaitForRoot => checkpoints.wait_for_root(program.root, patience)?,
                 Choice::Take(Route::Plain) => return Ok(Start::plain(reason)),
                 Choice::Take(route) => {
-                    let refused = refused.map_or(usize::MAX, |opening| opening.cut.offset);
-                    let refused = if is_root_only { 0 } else { refused };
-                    let (cuts, left_out) = self.cuts(&search, refused);
+                    let refused = refused.map(|opening| opening.cut.offset);
+                    let refused = if is_root_only { Some(0) } else { refused };
+                    let (mut steps, left_out) = self.steps(&search, refused);
+                    self.place_macros(&mut steps, &search, ambition, patience);
                     let plan = Plan {
                         request: self.request.clone(),
                         macros: program.macros.clone(),
-                        steps: self.steps(&search, &cuts, ambition, patience).into(),
+                        steps: steps.into(),
                         skips_clean_up: self.skips_clean_up,
                     };
                     let declined = reason.or(search.passed_over).or(left_out);
@@ -133,47 +140,52 @@ impl<'a> FastPath<'a> {
     }
 
     /// Where to leave checkpoints, all before `refused`, and why there are no more.
-    fn cuts(&self, search: &Search, refused: usize) -> (Vec<Cut>, Option<Declined>) {
+    fn steps(&self, search: &Search, refused: Option<usize>) -> (Vec<Step>, Option<Declined>) {
         let (start, text) = (self.opening(search), &self.program.text);
-        let mut left_out = match &self.openings {
-            Openings::Any => None,
-            Openings::OnlyDirectives(reason) | Openings::None(reason) => Some(reason.clone()),
-        };
-        let mut cuts = plan::cuts(text, &start, self.agreement, &self.openings, refused);
-        cuts.retain(|cut| {
-            parts::check_warnings(text, *cut).map_err(|why| left_out = Some(why)).is_ok()
+        let mut left_out = self.openings.reason().cloned();
+        let unsteady = search.unsteady_from(&self.checkpoints.recent.lock());
+        let mut steps = plan::steps(text, &start, self.agreement, &self.openings, refused);
+        steps.retain(|Step { cut, .. }| {
+            cut.offset < unsteady
+                && parts::check_warnings(text, *cut).map_err(|why| left_out = Some(why)).is_ok()
         });
-        if start.slot == 0 && self.has_forced_includes() && refused > 0 {
-            cuts.insert(0, Cut::default());
+        if start.slot == 0 && self.has_forced_includes() && refused != Some(0) {
+            steps.insert(0, Step::default());
         }
-        (cuts, left_out)
+        (steps, left_out)
     }
 
-    fn steps(
+    /// A macro that comes too early costs a later program its opening, but one that comes too late
+    /// costs this one a second parse.
+    fn place_macros(
         &self,
+        steps: &mut [Step],
         search: &Search,
-        cuts: &[Cut],
         ambition: Ambition,
         patience: Patience,
-    ) -> Vec<Step> {
-        let may_read_the_users_files =
-            self.compile.options.has(&Role::IncludeFolder) || self.has_forced_includes();
+    ) {
+        let (program, Compile { source, options, .. }) = (&self.program, self.compile);
+        if steps.is_empty() || program.macros.is_empty() {
+            return;
+        }
+        let includes = Includes::of(&program.text, source, options.has(&Role::IncludeFolder));
+        let first_needs: HashMap<_, _> =
+            program.macros.names().map(|name| (&name[..], includes.first_to_need(name))).collect();
+        let guess =
+            |cut: Cut, name: &[u8]| self.has_forced_includes() || first_needs[name] < cut.offset;
         let headers_need = |cut: Cut, name: &[u8]| {
             if ambition == Ambition::EarlyMacros {
-                true
+                return true;
             } else if cut.includes == 0 && !self.has_forced_includes() {
-                false
-            } else if let Some(is_needed) = search.recall(cut, name, patience) {
-                is_needed
-            } else {
-                // A macro that comes too early costs a later program its opening, but one that
-                // comes too late costs this one a second parse.
-                let mut in_memory = self.compile.source.headers.values();
-                may_read_the_users_files
-                    || cut.follows_computed_include
-                    || in_memory.any(|text| cxx::mentions(text, name))
+                return false;
+            }
+            match search.recall(cut, name, patience) {
+                Some(Recalled::NotNeeded) => false,
+                // If the guess cannot say where, it may be anywhere.
+                Some(Recalled::NeededBefore(end)) => guess(cut, name) || !guess(end, name),
+                None => guess(cut, name),
             }
         };
-        plan::steps(&self.program, &self.opening(search).macros, cuts, headers_need)
+        plan::place_macros(program, &self.opening(search).macros, steps, headers_need);
     }
 }

@@ -122,14 +122,16 @@ impl<'a> Serving<'a> {
             None if ambition == Ambition::Frugal => Order::Frugal(self.request.clone()),
             None => Order::Plain(self.request.clone()),
         };
-        let mut to_come = progress.cuts.len() + usize::from(route == Route::NewRoot);
         let result = fork.carry_out(&order, watch, |left| {
             if let Some((left, program)) = left.zip(self.program()) {
                 progress.position.move_to(left, program, checkpoints);
-                to_come -= 1;
             }
             // The next request is likely to need the last checkpoint that this one passes.
-            if let (0, Some(checkpoint)) = (to_come, &progress.position.checkpoint)
+            let is_last = |reached: &Opening| {
+                progress.cuts.last().is_none_or(|last| reached.slot > 0 && reached.cut == *last)
+            };
+            if let Some(checkpoint) = &progress.position.checkpoint
+                && is_last(&checkpoint.opening)
                 && let Some(most) = supervisor.permits.room_for_spares()
             {
                 checkpoints.prepare_spare(checkpoint, most, patience);
