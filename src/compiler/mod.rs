@@ -58,6 +58,14 @@ impl Compiler {
         self.comgr.llvm_version
     }
 
+    pub fn builtin_header(&self) -> &[u8] {
+        &self.builtin_header
+    }
+
+    pub fn address_in_comgr(&self) -> usize {
+        self.comgr.address()
+    }
+
     /// Serves `request` as AMD's library would.
     pub fn plain(&self, request: &Request) -> Outcome {
         let outcome = match &request.task {

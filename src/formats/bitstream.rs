@@ -35,6 +35,18 @@ pub struct Contents<'a> {
 }
 
 /// The top level of a stream, which follows four bytes of magic.
+/// Where the first top-level block with this id ends, in a stream that other bytes may follow.
+pub fn end_of_block(stream: &[u8], id: u64) -> Result<usize> {
+    let mut bits = Bits { bytes: stream, position: 32 };
+    while bits.fixed(PLAIN_WIDTH)? == ENTER_BLOCK {
+        let block = bits.skip_block(stream)?;
+        if block.id == id {
+            return Ok(block.range.end);
+        }
+    }
+    Err(Damaged)
+}
+
 pub fn top_level(stream: &[u8]) -> Result<Contents<'_>> {
     let mut bits = Bits { bytes: stream, position: 32 };
     let mut contents = Contents::default();
@@ -276,6 +288,15 @@ impl Writer {
 
     pub fn finish(self) -> Vec<u8> {
         self.bytes
+    }
+
+    /// Ends with a block that readers skip. `None` if the stream is too long for that.
+    pub fn padded_to(mut self, size: usize) -> Option<Vec<u8>> {
+        const UNKNOWN_BLOCK: u64 = 100;
+        self.nest(UNKNOWN_BLOCK, PLAIN_WIDTH, |writer| {
+            writer.bytes.resize(size.max(writer.bytes.len() + 4), 0);
+        });
+        (self.bytes.len() == size).then_some(self.bytes)
     }
 
     pub fn record(&mut self, code: u64, operands: &[u64]) {

@@ -29,4 +29,6 @@ pub enum Assumption {
     ScratchSpace,
     #[error("openings outside the main file")]
     Parts,
+    #[error("pruned device libraries")]
+    Pruning,
 }

@@ -33,6 +33,8 @@ pub enum Declined {
     MacroChanged(BString),
     #[error("the compiler read the name {0} before its macro was defined")]
     MacroSeen(BString),
+    #[error("it calls a function that was pruned from the device libraries")]
+    RareFunction,
     #[error("the compiler's memory cannot be searched: {0}")]
     Memory(String),
     #[error("clang runs more than once for it")]

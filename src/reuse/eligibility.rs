@@ -78,6 +78,13 @@ pub fn for_checkpoints(
     Ok(openings.err().unwrap_or(Openings::Any))
 }
 
+/// Whether the device libraries may be pruned. An unknown option could link them in another way.
+pub fn for_pruning(compile: &Compile, broken: &[Assumption]) -> bool {
+    compile.product == Product::Code
+        && !compile.options.has_effect(Effect::Unfamiliar)
+        && !broken.contains(&Assumption::Pruning)
+}
+
 fn refuse(flags: &[Flag], is_refused: impl Fn(&Flag) -> bool) -> Result<(), Declined> {
     let refused = flags.iter().find(|flag| is_refused(flag));
     refused.map_or(Ok(()), |flag| Err(Declined::Option(flag.option().into())))

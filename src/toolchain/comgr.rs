@@ -164,6 +164,11 @@ impl Comgr {
         Ok(Self { functions, version: (major, minor), llvm_version: llvm_version(&library) })
     }
 
+    /// That of one of its functions.
+    pub fn address(&self) -> usize {
+        self.functions.do_action as usize
+    }
+
     pub fn has(&self, action: Action) -> bool {
         match action {
             Action::SourceToSpirv => self.version >= (3, 2),

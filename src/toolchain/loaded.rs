@@ -6,7 +6,7 @@ use object::elf::{self, Dyn64, DynamicTag, FileHeader64, Sym64};
 use object::read::elf::{GnuHashTable, HashTable};
 use object::{NativeEndian, pod};
 use std::ffi::CStr;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -52,6 +52,21 @@ pub fn load_count() -> u64 {
         ControlFlow::Break(())
     });
     count
+}
+
+/// The addresses of the segments that can only be read, in the object that holds `address`.
+pub fn constant_segments(address: usize) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    for_each_object(|object| {
+        let is_it = object.segment_at(address as u64).is_some();
+        for segment in object.segments {
+            if is_it && segment.p_type == libc::PT_LOAD && segment.p_flags == libc::PF_R {
+                let start = object.base.wrapping_add(segment.p_vaddr) as usize;
+                found.push(start..start + segment.p_filesz as usize);
+            }
+        }
+    });
+    found
 }
 
 /// The program or a library, as the loader has mapped it. Reading it allocates nothing.

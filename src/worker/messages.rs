@@ -64,6 +64,7 @@ pub struct Plan {
     pub macros: Macros,
     pub steps: VecDeque<Step>,
     pub skips_clean_up: bool,
+    pub prunes_libraries: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -90,6 +91,8 @@ pub enum Objection {
     MacroInRoot,
     /// The opening needs a macro that was to come after it.
     MacroInOpening,
+    /// The program needs a function that was pruned from the device libraries.
+    RareFunction,
 }
 
 #[derive(Default, Serialize, Deserialize)]

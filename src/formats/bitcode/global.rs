@@ -4,6 +4,7 @@ use super::{FUNCTION, Module, VARIABLE, is_defined};
 use crate::formats::bitstream::Record;
 
 /// The places of operands that both kinds of record have.
+pub(super) const NAME_OFFSET: usize = 0;
 pub(super) const NAME_SIZE: usize = 1;
 pub(super) const TYPE: usize = 2;
 pub(super) const LINKAGE: usize = 5;

@@ -2,11 +2,13 @@
 
 mod global;
 mod inlining;
+mod pruning;
 mod references;
 mod subset;
 
 pub use global::Global;
 pub use inlining::Inlining;
+pub use pruning::embedded_length;
 pub use references::Value;
 pub use subset::Treatment;
 

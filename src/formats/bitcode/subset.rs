@@ -26,38 +26,65 @@ pub enum Treatment {
 impl Module<'_> {
     /// `treatments` has one entry for each global, in order. All values keep their numbers.
     pub fn subset(&self, treatments: &[Treatment]) -> Vec<u8> {
+        let treatment = |index: usize| treatments.get(index).copied().unwrap_or(Treatment::Keep);
+        self.rewrite(
+            |index, record| (record.code, self.treat(record, treatment(index))),
+            |index, body, writer| {
+                if treatment(index) != Treatment::Declare {
+                    writer.copy(body);
+                }
+            },
+        )
+        .finish()
+    }
+
+    /// A copy in which each global has the record that `global` gives, and each function what `body`
+    /// writes. Both get the global's number.
+    pub(super) fn rewrite(
+        &self,
+        global: impl Fn(usize, &Record) -> (u64, Vec<u64>),
+        body: impl Fn(usize, &Block, &mut Writer),
+    ) -> Writer {
         let mut writer = Writer::new(MAGIC);
         for block in &self.top_level {
             match block.id {
-                MODULE_BLOCK => writer.block(MODULE_BLOCK, |inner| self.write(treatments, inner)),
+                MODULE_BLOCK => {
+                    writer.block(MODULE_BLOCK, |inner| self.write(&global, &body, inner))
+                }
                 LINKER_SYMBOLS_BLOCK => {}
                 _ => writer.copy(block),
             }
         }
-        writer.finish()
+        writer
     }
 
-    fn write(&self, treatments: &[Treatment], writer: &mut Writer) {
-        let functions = self.globals().zip(treatments);
-        let mut bodies = functions.filter(|(head, _)| head.code == FUNCTION && is_defined(head));
-        let is_kept = |block: &&Block| match block.id {
-            FUNCTION_BLOCK => bodies.next().is_some_and(|(_, how)| *how != Treatment::Declare),
-            id => id != FUNCTION_INDEX_BLOCK,
+    fn write(
+        &self,
+        global: impl Fn(usize, &Record) -> (u64, Vec<u64>),
+        body: impl Fn(usize, &Block, &mut Writer),
+        writer: &mut Writer,
+    ) {
+        let globals = self.globals().enumerate();
+        let mut functions = globals.filter(|(_, head)| head.code == FUNCTION && is_defined(head));
+        let mut write_block = |block: &Block, writer: &mut Writer| match block.id {
+            FUNCTION_BLOCK if let Some((index, _)) = functions.next() => body(index, block, writer),
+            FUNCTION_BLOCK | FUNCTION_INDEX_BLOCK => {}
+            _ => writer.copy(block),
         };
-        let mut blocks = self.contents.blocks.iter().filter(is_kept).peekable();
-        let mut treatments = treatments.iter();
+        let (mut blocks, mut globals) = (self.contents.blocks.iter().peekable(), 0);
         for (index, record) in self.contents.records.iter().enumerate() {
             while let Some(block) = blocks.next_if(|block| block.records_before == index) {
-                writer.copy(block);
+                write_block(block, writer);
             }
             if is_global(record) {
-                let treatment = treatments.next().unwrap_or(&Treatment::Keep);
-                writer.record(record.code, &self.treat(record, *treatment));
+                let (code, operands) = global(globals, record);
+                writer.record(code, &operands);
+                globals += 1;
             } else if record.code != FUNCTION_INDEX_OFFSET {
                 writer.record(record.code, &record.operands);
             }
         }
-        blocks.for_each(|block| writer.copy(block));
+        blocks.for_each(|block| write_block(block, writer));
     }
 
     fn treat(&self, record: &Record, treatment: Treatment) -> Vec<u64> {

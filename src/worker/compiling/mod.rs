@@ -1,6 +1,7 @@
 //! The processes that hold COMGR: the zygote, and all that are forked from it. Each has one thread.
 
 mod checkpoint;
+mod device_libraries;
 mod forking;
 mod linking;
 mod memory;

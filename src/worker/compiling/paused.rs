@@ -6,7 +6,7 @@
 use super::checkpoint::{self, Resumed};
 use super::forking::{self, Side};
 use super::pages::{self, WorkingSet};
-use super::{compile_of, done, memory};
+use super::{compile_of, device_libraries, done, memory};
 use crate::cache::inputs::check_same_files;
 use crate::compiler::files::{self, Files, Unrepeatable};
 use crate::compiler::stage::{BUILTIN_HEADER, Stage};
@@ -63,6 +63,9 @@ pub fn begin(compiler: &Compiler, channel: Channel, plan: Plan) -> ! {
     let compile = compile_of(&request);
     let size = unit::padded_size(&compile.source).expect("the supervisor has checked it");
     let unit = Unit::padded(compile, flags_moved.other_flags(compile), size, plan.skips_clean_up);
+    if plan.prunes_libraries {
+        device_libraries::prune(compiler);
+    }
     SESSION.set(Some(Session {
         channel,
         text: text_of(&plan),
@@ -302,6 +305,9 @@ impl Session {
         let (request, compile) = (&self.plan.request, compile_of(&self.plan.request));
         if let Err(reason) = self.plan.macros.check_log(&run.log) {
             return Report::Objects(Objection::BadRoot, reason);
+        }
+        if self.plan.prunes_libraries && device_libraries::have_failed(&run) {
+            return Report::Objects(Objection::RareFunction, Declined::RareFunction);
         }
         run.log = log::renamed(&run.log, parts::ANONYMOUS, &compile.source.name.to_str_lossy());
         match self.check_the_rest(&run.log) {

@@ -35,6 +35,8 @@ pub struct Checkpoints {
     pub tree: Mutex<Tree<Paused>>,
     budget: Mutex<Budget>,
     pub recent: Mutex<RecentPrograms>,
+    /// The roots whose device libraries lack a function that a program has called.
+    pub too_pruned: Mutex<HashSet<Digest>>,
     /// The oldest come first.
     spares: Mutex<Vec<(Checkpoint, Fork)>>,
     /// The last checkpoint that the last compile passed.

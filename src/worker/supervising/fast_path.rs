@@ -29,6 +29,7 @@ pub struct FastPath<'a> {
     openings: Openings,
     agreement: Agreement,
     skips_clean_up: bool,
+    prunes_libraries: bool,
 }
 
 /// How an attempt sets out.
@@ -70,7 +71,7 @@ impl<'a> FastPath<'a> {
         }
         let skips_clean_up = !broken.contains(&Assumption::SkippedCleanUp);
         let unit = Unit::padded(compile, macros.other_flags(compile), size, skips_clean_up);
-        let root = digest(&(
+        let whole = digest(&(
             zygote.serial,
             &request.context.working_folder,
             &compile.target,
@@ -78,6 +79,10 @@ impl<'a> FastPath<'a> {
             size,
             unit.command_line(&stage),
         ));
+        let pruned = digest(&(whole, "pruned"));
+        let prunes_libraries = eligibility::for_pruning(compile, broken)
+            && !checkpoints.too_pruned.lock().contains(&pruned);
+        let root = if prunes_libraries { pruned } else { whole };
         let (name, text) = (source.name.clone(), macros.taken_out_of(&source.text).into());
         let program = Arc::new(Program { root, name, text, macros });
         let agreement = checkpoints.recent.lock().agreement(&program);
@@ -90,6 +95,7 @@ impl<'a> FastPath<'a> {
             openings,
             agreement,
             skips_clean_up,
+            prunes_libraries,
         })
     }
 
@@ -120,6 +126,7 @@ impl<'a> FastPath<'a> {
                         macros: program.macros.clone(),
                         steps: steps.into(),
                         skips_clean_up: self.skips_clean_up,
+                        prunes_libraries: self.prunes_libraries,
                     };
                     let declined = reason.or(search.passed_over).or(left_out);
                     let checkpoint = search.deepest;

@@ -24,7 +24,7 @@ type Result<T> = std::result::Result<T, Setback>;
 type Probe = fn(&Prober) -> Result<bool>;
 
 /// Each runs with what the earlier ones have turned off.
-const PROBES: [(Assumption, Probe); 10] = [
+const PROBES: [(Assumption, Probe); 11] = [
     (Assumption::MemoryFiles, memory_files),
     (Assumption::FileRecord, file_record),
     (Assumption::Clock, clock),
@@ -32,6 +32,7 @@ const PROBES: [(Assumption, Probe); 10] = [
     (Assumption::RemarkPlaces, remark_places),
     (Assumption::Pausing, pausing),
     (Assumption::SkippedCleanUp, skipped_clean_up),
+    (Assumption::Pruning, pruning),
     (Assumption::Parts, parts),
     (Assumption::ScratchSpace, scratch_space),
     (Assumption::IdentifierTable, identifier_table),
@@ -198,13 +199,24 @@ fn remark_places(prober: &Prober) -> Result<bool> {
 const KERNEL: &str = "__global__ void k(float* x) { *x = sinf(*x) + __LINE__ + sizeof(__FILE__); }";
 
 fn pausing(prober: &Prober) -> Result<bool> {
-    let broken = &[prober.server.broken, &[Assumption::SkippedCleanUp]].concat();
-    let prober = Prober { server: Server { broken, ..prober.server }, ..*prober };
-    prober.is_served_right(&prober.program(KERNEL, "", ""), ServedBy::PrecompiledHeader)
+    serves_from_a_root(prober, KERNEL, &[Assumption::SkippedCleanUp, Assumption::Pruning])
 }
 
 fn skipped_clean_up(prober: &Prober) -> Result<bool> {
-    prober.is_served_right(&prober.program(KERNEL, "", ""), ServedBy::PrecompiledHeader)
+    serves_from_a_root(prober, KERNEL, &[Assumption::Pruning])
+}
+
+fn pruning(prober: &Prober) -> Result<bool> {
+    let rare = "extern \"C\" __device__ int __ockl_wfscan_add_i32(int, bool);\n\
+        __global__ void k(int* x) { *x = __ockl_wfscan_add_i32(*x, true); }";
+    Ok(serves_from_a_root(prober, KERNEL, &[])? && serves_from_a_root(prober, rare, &[])?)
+}
+
+/// It does without what rests on the assumptions that are probed `later`.
+fn serves_from_a_root(prober: &Prober, text: &str, later: &[Assumption]) -> Result<bool> {
+    let broken = &[prober.server.broken, later].concat();
+    let prober = Prober { server: Server { broken, ..prober.server }, ..*prober };
+    prober.is_served_right(&prober.program(text, "", ""), ServedBy::PrecompiledHeader)
 }
 
 fn parts(prober: &Prober) -> Result<bool> {

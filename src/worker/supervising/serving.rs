@@ -220,6 +220,11 @@ impl<'a> Serving<'a> {
                     self.fast_path = None;
                 }
             }
+            Repair::Heed(Objection::RareFunction) => {
+                let root = self.program().map(|program| program.root);
+                checkpoints.too_pruned.lock().extend(root);
+                self.fast_path = None;
+            }
             Repair::Heed(Objection::MacroInOpening) | Repair::None => {}
         }
         Ok(())
