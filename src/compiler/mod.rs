@@ -14,6 +14,7 @@ pub mod unit;
 use crate::codec::as_path;
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::{bitcode::Module, code_object::CodeObject};
+use crate::model::assumptions::TESTED_HIP;
 use crate::model::names::is_table;
 use crate::model::target::TargetError;
 use crate::model::{
@@ -49,7 +50,9 @@ pub struct Run {
 impl Compiler {
     pub fn load(rocm: &Installation, folder_on_disk: Option<BString>) -> Result<Self> {
         let builtin_header = rocm.builtin_header()?.into();
-        let comgr = Comgr::load(as_path(&rocm.comgr))?;
+        let mut comgr = Comgr::load(as_path(&rocm.comgr))?;
+        // A later one writes clang's resource files into ROCm's own folder then.
+        comgr.may_write_files = (rocm.hip_version.major, rocm.hip_version.minor) <= TESTED_HIP;
         let may_insist_on_freeing = rocm.hip_version.major == 7;
         Ok(Self { comgr, builtin_header, folder_on_disk, may_insist_on_freeing })
     }

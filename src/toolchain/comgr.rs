@@ -111,6 +111,8 @@ pub struct Comgr {
     version: (usize, usize),
     /// Unknown if LLVM is linked in statically.
     pub llvm_version: Option<u32>,
+    /// Whether a generic target may do without COMGR's own file system in memory.
+    pub may_write_files: bool,
 }
 
 /// A handle, with the function that releases it.
@@ -161,7 +163,12 @@ impl Comgr {
         if !matches!((major, minor), (2, 7..) | (3, _)) {
             return Err(unusable(format!("it is COMGR {major}.{minor}; install ROCm 6.1 to 10")));
         }
-        Ok(Self { functions, version: (major, minor), llvm_version: llvm_version(&library) })
+        Ok(Self {
+            functions,
+            version: (major, minor),
+            llvm_version: llvm_version(&library),
+            may_write_files: false,
+        })
     }
 
     /// That of one of its functions.
@@ -232,7 +239,9 @@ impl Comgr {
                 succeeded(f.action_info_set_bundle_entry_ids?(info.0, &id.as_ptr(), 1))?;
             }
             // The device libraries must pass through our temporary folder, which mends their names.
-            if let Some(set_vfs) = f.action_info_set_vfs.filter(|_| target.is_generic()) {
+            if let Some(set_vfs) =
+                f.action_info_set_vfs.filter(|_| target.is_generic() && self.may_write_files)
+            {
                 succeeded(set_vfs(info.0, false))?;
             }
             succeeded((f.action_info_set_language)(info.0, if is_hip { hip } else { 0 }))?;

@@ -330,6 +330,26 @@ fn a_header_that_is_always_new_stops_getting_checkpoints() {
 }
 
 #[test]
+fn a_rare_function_gets_the_whole_device_libraries_even_in_dead_code() {
+    let common = "__global__ void u(float* x) { *x = erfinvf(*x) + UNIQUE; printf(\"%f\", *x); }";
+    let rare = |condition: &str| {
+        format!(
+            "extern \"C\" __device__ int __ockl_wfscan_add_i32(int, bool);
+            static __device__ bool never() {{ return false; }}
+            __global__ void u(int* x) {{ if ({condition}) *x = __ockl_wfscan_add_i32(UNIQUE, true); }}"
+        )
+    };
+    for condition in ["*x", "never()"] {
+        let mut case = Case::new();
+        case.judge(&Job::new(common)).ok().by(Plain);
+        case.judge(&Job::new(common)).ok().by(PrecompiledHeader);
+        case.judge(&Job::new(rare(condition))).ok().by(Plain);
+        case.says("pruned from the device libraries");
+        case.judge(&Job::new(rare(condition))).ok().by(PrecompiledHeader);
+    }
+}
+
+#[test]
 fn a_checkpoint_is_used_only_with_the_very_same_files() {
     let mut case = Case::new();
     let sandbox = Sandbox::new();

@@ -149,6 +149,19 @@ const PIECES: &[(&str, &str)] = &[
         "[[deprecated]] typedef int oldN;\nextern int twiceN;",
         "oldN useN;\nstatic inline void idleN() {}",
     ),
+    // The device libraries.
+    (
+        "__device__ double mN(double x) { return lgamma(x) + __sinf(x); }",
+        "__global__ void uN(double* x) { *x = mN(*x) + cos(x[threadIdx.x]); printf(\"%f\", *x); }",
+    ),
+    (
+        "extern \"C\" __device__ int __ockl_wfscan_add_i32(int, bool);",
+        "__global__ void uN(int* x) { *x = __ockl_wfscan_add_i32(*x, true); }",
+    ),
+    (
+        "extern \"C\" inline __device__ float __ocml_div_rtz_f32(float a, float b) { return a; }",
+        "__global__ void uN(float* x) { *x = __ocml_div_rtz_f32(*x, 3) + powf(*x, x[1]); }",
+    ),
     // Faults.
     ("struct OpenN {}", "int afterN;"),
     ("int typoN = TUNDE;", ""),
