@@ -13,14 +13,14 @@ const EVICTION: Digest = Digest::from_bytes(*b"Eviction is under way, hiprtc-rs"
 /// A partial entry this old has lost its writer.
 const ABANDONED: Duration = Duration::from_secs(600);
 
-struct Entry {
+struct StoredFile {
     path: PathBuf,
     kind: Kind,
     size: u64,
     used: SystemTime,
 }
 
-impl Entry {
+impl StoredFile {
     /// A sticky folder lets only a file's owner delete it. Emptying it frees the room as well, and
     /// spares a user from evicting all of their own entries to make up for another's old ones.
     fn discard(&self) -> io::Result<()> {
@@ -98,7 +98,7 @@ impl Store {
         )
     }
 
-    fn entries(&self) -> Vec<Entry> {
+    fn entries(&self) -> Vec<StoredFile> {
         let shards = self.folder.iter().flat_map(|f| (0..=255).map(|n| f.join(format!("{n:02x}"))));
         let files = shards.filter(|shard| !shard.is_symlink()).flat_map(fs::read_dir).flatten();
         let entry = |file: io::Result<fs::DirEntry>| {
@@ -107,7 +107,7 @@ impl Store {
             let extension = path.extension()?;
             let kind = Kind::ALL.into_iter().find(|kind| extension == kind.extension())?;
             let metadata = file.metadata().ok().filter(fs::Metadata::is_file)?;
-            Some(Entry {
+            Some(StoredFile {
                 kind,
                 size: footprint(metadata.len()),
                 used: metadata.modified().ok()?,

@@ -24,9 +24,9 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(4);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 impl Store {
-    /// `None` if another process still holds it after `patience`. Where files cannot be locked,
+    /// `None` if another process still holds it after `time_left`. Where files cannot be locked,
     /// as on Lustre without `flock`, everyone gets the lock.
-    pub fn lock(&self, key: &Digest, patience: Duration) -> Option<Lock> {
+    pub fn lock(&self, key: &Digest, time_left: Duration) -> Option<Lock> {
         let lock = Lock { ledger: self.open_ledger(), start: start_of(key), taken: Instant::now() };
         let mut pause = Duration::from_micros(50);
         while let Some(Err(error)) =
@@ -35,7 +35,7 @@ impl Store {
             if !matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) {
                 break;
             }
-            if lock.taken.elapsed() >= patience {
+            if lock.taken.elapsed() >= time_left {
                 return None;
             }
             thread::sleep(pause);

@@ -9,7 +9,6 @@ pub use change::Change;
 
 use super::{Kind, Store};
 use crate::codec::{Digest, digest};
-use crate::model::split::Split;
 use crate::model::{Request, Task};
 use outline::{Hash, Part, Subject, hash, outline};
 use serde::{Deserialize, Serialize};
@@ -38,7 +37,7 @@ struct Tag {
 
 /// Puts the request into the ring, in place of the oldest one.
 pub fn remember(store: &Store, request: &Request) {
-    if matches!(&request.task, Task::Link(link) if link.codegen_options.split != Split::Off) {
+    if matches!(request.task, Task::Split(_)) {
         // It is a step of a split compile, whose first job stands for the whole.
         return;
     }

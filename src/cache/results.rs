@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 #[derive(Serialize, Deserialize)]
-pub struct Entry {
+pub struct CachedResult {
     toolchain: Digest,
     inputs: Vec<Input>,
     output: Output,
     compile_time: Duration,
 }
 
-impl Entry {
+impl CachedResult {
     /// Failures are not kept: their cause may be the machine's.
     pub fn of(outcome: &Outcome) -> Option<Self> {
         Some(Self {

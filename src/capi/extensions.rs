@@ -8,7 +8,7 @@ use crate::{ErrorKind, Program};
 use std::ffi::{c_char, c_int};
 
 #[repr(C)]
-pub struct Report {
+pub struct CReport {
     served_by: c_int,
     milliseconds: f64,
 }
@@ -49,12 +49,12 @@ pub extern "C" fn hiprtcExtCancel(handle: Handle) -> Status {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn hiprtcExtGetReport(handle: Handle, report: *mut Report) -> Status {
+pub unsafe extern "C" fn hiprtcExtGetReport(handle: Handle, report: *mut CReport) -> Status {
     with_program(handle, |program| {
         // SAFETY: see the module's contract.
         let report = unsafe { output(report) }?;
         let last = program.report().ok_or(HIPRTC_ERROR_INVALID_PROGRAM)?;
-        *report = Report {
+        *report = CReport {
             served_by: last.served_by as c_int,
             milliseconds: last.time.as_secs_f64() * 1e3,
         };

@@ -3,7 +3,6 @@
 use super::{Compiler, Run};
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::{SPIRV_MAGIC, bundle};
-use crate::model::split::Split;
 use crate::model::{Link, LinkInput, Outcome, Output, ServedBy};
 use crate::toolchain::comgr::{Action, Data, Kind};
 use std::borrow::Cow;
@@ -11,9 +10,6 @@ use std::borrow::Cow;
 impl Compiler {
     /// `skips_clean_up` is for a process that ends with this link.
     pub fn link(&self, link: &Link, skips_clean_up: bool) -> Result<Outcome> {
-        if let Split::Step(step) = link.codegen_options.split {
-            return Ok(self.backend(link, step));
-        }
         let names: Vec<_> =
             (0..link.inputs.len()).map(|index| format!("input-{index}.bc")).collect();
 

@@ -1,13 +1,13 @@
 //! From a request to COMGR's actions. It runs in a worker, or in the host where there is none.
 
 pub mod advice;
-mod backend;
 pub mod files;
 mod link;
 pub mod log;
 mod remarks;
 mod saved_temps;
 mod spirv_header;
+mod split;
 pub mod stage;
 pub mod unit;
 
@@ -74,6 +74,7 @@ impl Compiler {
         let outcome = match &request.task {
             Task::Compile(compile) => self.compile(&request.context, compile),
             Task::Link(link) => self.link(link, false),
+            Task::Split(job) => Ok(self.split_step(job)),
             Task::ListTargets => {
                 let lines = self.comgr.targets().into_iter().map(|target| format!("{target}\n"));
                 let code = lines.collect::<String>().into();

@@ -27,7 +27,7 @@ pub struct Stage {
     /// How far the include folder lies below `include`, to leave room for names with `..`.
     depth: usize,
     /// The root is the first.
-    entries: Vec<Entry>,
+    entries: Vec<Child>,
     /// The index of each entry, by its folder's index and its name. Whole paths would take memory by
     /// the square of a name's length.
     indices: BTreeMap<(usize, BString), usize>,
@@ -37,7 +37,7 @@ pub struct Stage {
 const ROOT: usize = 0;
 
 #[derive(Clone)]
-struct Entry {
+struct Child {
     folder: usize,
     name: BString,
     node: Node,
@@ -109,7 +109,7 @@ impl Stage {
             root: root.into(),
             source: source.clone(),
             depth,
-            entries: vec![Entry { folder: ROOT, name: BString::default(), node: Node::Folder }],
+            entries: vec![Child { folder: ROOT, name: BString::default(), node: Node::Folder }],
             indices: BTreeMap::new(),
             builtin_header: ROOT,
         };
@@ -157,7 +157,7 @@ impl Stage {
     fn find_or_add(&mut self, folder: usize, name: &[u8], node: &Node) -> usize {
         self.step(folder, name).unwrap_or_else(|| {
             let index = self.entries.len();
-            self.entries.push(Entry { folder, name: name.into(), node: node.clone() });
+            self.entries.push(Child { folder, name: name.into(), node: node.clone() });
             self.indices.insert((folder, name.into()), index);
             index
         })

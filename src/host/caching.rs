@@ -2,7 +2,7 @@
 
 use super::{Caller, pool};
 use crate::cache::inputs::Stale;
-use crate::cache::results::Entry;
+use crate::cache::results::CachedResult;
 use crate::cache::{Kind, Store, toolchain};
 use crate::codec::{Digest, seal, unseal};
 use crate::model::{Miss, Outcome, ServedBy};
@@ -48,7 +48,7 @@ impl<'a> Lookup<'a> {
         let mut outcome = compile();
         let has_server = self.caller.settings.cache.remote.is_some();
         let has_cache = self.store.folder.is_ok() || has_server;
-        if let Some(entry) = Entry::of(&outcome).filter(|_| has_cache) {
+        if let Some(entry) = CachedResult::of(&outcome).filter(|_| has_cache) {
             self.store.put(Kind::Result, &self.key, &entry);
             self.after_storing(has_server.then(|| seal(&self.key, &entry).into()));
         }
@@ -82,7 +82,7 @@ impl<'a> Lookup<'a> {
         }
     }
 
-    fn check(&self, entry: &Entry) -> Result<(), Miss> {
+    fn check(&self, entry: &CachedResult) -> Result<(), Miss> {
         entry.check(*self.toolchain.get_or_init(|| self.identify())).map_err(
             |Stale { miss, path }| {
                 self.remarks

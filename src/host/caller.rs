@@ -54,7 +54,7 @@ impl<'a> Caller<'a> {
     }
 
     /// For the start of a supervisor, and the handshake with it.
-    pub fn patience(&self) -> Option<Duration> {
+    pub fn time_left(&self) -> Option<Duration> {
         self.deadline.check().ok().map(|left| left.min(POLL_INTERVAL))
     }
 

@@ -124,7 +124,7 @@ impl Connection {
         caller: &Caller,
     ) -> Result<Self, NoWorker> {
         let (channel, theirs) = Channel::pair().map_err(|error| NoWorker::cannot_start(&error))?;
-        let _ = supervisor.control().send_with(&(), &[theirs.as_fd()], &|| caller.patience());
+        let _ = supervisor.control().send_with(&(), &[theirs.as_fd()], &|| caller.time_left());
         let (channel, peer) = (channel.into(), Peer::Private(supervisor));
         Ok(Self { channel, peer, may_have_found_it_leaving: is_old })
     }
@@ -166,7 +166,7 @@ impl Address {
             Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => Err(Obstacle::Vacant),
             connected => connected.map_err(Obstacle::Unreachable),
         }?;
-        match handshake::greet(&channel, &self.view, &|| caller.patience()) {
+        match handshake::greet(&channel, &self.view, &|| caller.time_left()) {
             Ok(()) => Ok(channel),
             Err(Distrust::HungUp) => Err(Obstacle::Vacant),
             Err(why) => Err(Obstacle::Distrust(why)),

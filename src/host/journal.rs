@@ -1,6 +1,6 @@
 //! Telling what happened: the log line, the cache's counters and the tally of `hiprtc run`.
 
-use super::tally::Entry;
+use super::tally::TallyRow;
 use crate::cache::{Store, nearest};
 use crate::error::Error;
 use crate::model::{Miss, Outcome, Request, ServedBy, Task};
@@ -32,7 +32,10 @@ pub fn note(request: &Request, settings: &Settings, outcome: &Outcome, time: Dur
     if let Task::ListTargets = request.task {
         return;
     }
-    tally(&request.title(), settings, outcome, time);
+    tally(settings, || TallyRow {
+        would_gain_by_split: super::split::would_gain(request, outcome),
+        ..TallyRow::ending_now(&request.title(), outcome, time)
+    });
     if settings.log {
         say(&log_line(request, settings, outcome, time));
     }
@@ -40,16 +43,17 @@ pub fn note(request: &Request, settings: &Settings, outcome: &Outcome, time: Dur
 
 /// For a compile that could not even be asked for, as where no ROCm is found.
 pub fn note_failure(title: &str, settings: &Settings, error: &Error) {
-    tally(title, settings, &Outcome::new(ServedBy::Plain, Err(error.clone())), Duration::ZERO);
+    let outcome = Outcome::new(ServedBy::Plain, Err(error.clone()));
+    tally(settings, || TallyRow::ending_now(title, &outcome, Duration::ZERO));
     if settings.log {
         say(&format!("{title}: failed: {}", error.log().trim_end()));
     }
 }
 
-fn tally(title: &str, settings: &Settings, outcome: &Outcome, time: Duration) {
+fn tally(settings: &Settings, row: impl FnOnce() -> TallyRow) {
     if let Some(path) = &settings.tally {
         // A tally that cannot be written must not fail the compile.
-        let _ = Entry::ending_now(title, outcome, time).append_to(path);
+        let _ = row().append_to(path);
     }
 }
 

@@ -117,7 +117,7 @@ impl Supervisor {
             Some(libc::ENOENT | libc::EACCES | libc::ENOEXEC) => absent(&error),
             _ => NoWorker::cannot_start(&error),
         })?;
-        let greeting = control.receive::<Greeting>(&at_most(START_TIMEOUT, &|| caller.patience()));
+        let greeting = control.receive::<Greeting>(&at_most(START_TIMEOUT, &|| caller.time_left()));
         if matches!(greeting, Err(Broken::GaveUp)) {
             let _ = launcher.kill();
         }
@@ -156,7 +156,7 @@ impl Supervisor {
     pub(super) fn can_serve(&self, view: &View) -> bool {
         // One that has left or died has something to read.
         self.is_still_ours()
-            && !self.control.has_news(Duration::ZERO)
+            && !self.control.is_readable(Duration::ZERO)
             && self.chosen == variable("HIPRTC_WORKER")
             && self.view == *view
             && self.was_open_to_us == is_open_to_us(self.process)

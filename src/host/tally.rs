@@ -14,7 +14,7 @@ const LONGEST_TITLE: usize = 300;
 
 /// One compile or link, for one target.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Entry {
+pub struct TallyRow {
     /// On the monotonic clock, which all processes of a machine share.
     pub start: Duration,
     pub end: Duration,
@@ -29,7 +29,7 @@ pub struct Entry {
     pub would_gain_by_split: bool,
 }
 
-impl Entry {
+impl TallyRow {
     /// For a request that the calling thread has just waited `time` for.
     pub fn ending_now(title: &str, outcome: &Outcome, time: Duration) -> Self {
         let end = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
@@ -46,7 +46,7 @@ impl Entry {
                 .as_ref()
                 .map(|why| why.chars().take(LONGEST_TITLE).collect()),
             has_failed: outcome.failure.is_some(),
-            would_gain_by_split: super::split::would_gain(outcome),
+            would_gain_by_split: false,
         }
     }
 
@@ -64,7 +64,7 @@ impl Entry {
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
     /// In the order in which they ended.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<TallyRow>,
 }
 
 impl Tally {
@@ -95,7 +95,7 @@ impl Tally {
     }
 
     /// The same, for some of the compiles.
-    pub fn waited_for(&self, is_counted: impl Fn(&Entry) -> bool) -> Duration {
+    pub fn waited_for(&self, is_counted: impl Fn(&TallyRow) -> bool) -> Duration {
         let counted = self.entries.iter().filter(|entry| is_counted(entry));
         let mut intervals: Vec<_> = counted.map(|entry| (entry.start, entry.end)).collect();
         intervals.sort();

@@ -55,6 +55,7 @@ pub struct Context {
 pub enum Task {
     Compile(Compile),
     Link(Link),
+    Split(split::SplitJob),
     /// Gives a target id with all of its optional features on each line.
     ListTargets,
 }
@@ -133,6 +134,7 @@ impl Request {
         match &self.task {
             Task::Compile(compile) => Some(&compile.options),
             Task::Link(link) => Some(&link.codegen_options),
+            Task::Split(job) => Some(&job.options),
             Task::ListTargets => None,
         }
     }
@@ -168,6 +170,7 @@ impl Request {
                 format!("{name} for {}", compile.target)
             }
             Task::Link(link) => format!("link of {} inputs for {}", link.inputs.len(), link.target),
+            Task::Split(job) => format!("part of a split compile for {}", job.target),
             Task::ListTargets => "list of targets".into(),
         }
     }

@@ -1,6 +1,7 @@
 //! What a request gives.
 
 use super::Input;
+use super::split::Division;
 use crate::codec::Digest;
 use crate::error::{Error, ErrorKind};
 use bstr::BString;
@@ -36,6 +37,8 @@ pub struct Outcome {
     pub printed: BString,
     /// How long the compiler took, when it ran.
     pub compile_time: Duration,
+    /// The result of a split compile's step `Divide`.
+    pub division: Option<Division>,
 }
 
 /// The path that served a compile, from the fastest to the slowest.
@@ -93,6 +96,7 @@ impl Outcome {
             inputs: None,
             printed: BString::default(),
             compile_time: Duration::ZERO,
+            division: None,
         }
     }
 

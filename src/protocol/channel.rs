@@ -1,6 +1,6 @@
 //! Messages over a stream socket. A message can bring descriptors along.
 
-use super::Patience;
+use super::TimeLeft;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::net::{
@@ -71,20 +71,20 @@ impl Channel {
         }
     }
 
-    pub fn send(&self, message: &impl Serialize, patience: Patience) -> Result<(), Broken> {
-        self.send_with(message, &[], patience)
+    pub fn send(&self, message: &impl Serialize, time_left: TimeLeft) -> Result<(), Broken> {
+        self.send_with(message, &[], time_left)
     }
 
     pub fn send_with(
         &self,
         message: &impl Serialize,
         mut descriptors: &[BorrowedFd],
-        patience: Patience,
+        time_left: TimeLeft,
     ) -> Result<(), Broken> {
         let mut frame = postcard::to_io(message, vec![0; 8]).expect("plain data always encodes");
         let length = frame.len() as u64 - 8;
         frame[..8].copy_from_slice(&length.to_le_bytes());
-        self.transfer(PollFlags::OUT, frame.len(), patience, |done| {
+        self.transfer(PollFlags::OUT, frame.len(), time_left, |done| {
             let mut space = [MaybeUninit::uninit(); ANCILLARY_SPACE];
             let mut ancillary = SendAncillaryBuffer::new(&mut space);
             if !descriptors.is_empty() {
@@ -98,25 +98,25 @@ impl Channel {
         })
     }
 
-    pub fn receive<T: DeserializeOwned>(&self, patience: Patience) -> Result<T, Broken> {
-        self.receive_with(patience).map(|(message, _)| message)
+    pub fn receive<T: DeserializeOwned>(&self, time_left: TimeLeft) -> Result<T, Broken> {
+        self.receive_with(time_left).map(|(message, _)| message)
     }
 
     pub fn receive_with<T: DeserializeOwned>(
         &self,
-        patience: Patience,
+        time_left: TimeLeft,
     ) -> Result<(T, Vec<OwnedFd>), Broken> {
-        self.receive_at_most(LONGEST_MESSAGE, patience)
+        self.receive_at_most(LONGEST_MESSAGE, time_left)
     }
 
     pub fn receive_at_most<T: DeserializeOwned>(
         &self,
         longest: usize,
-        patience: Patience,
+        time_left: TimeLeft,
     ) -> Result<(T, Vec<OwnedFd>), Broken> {
         let mut descriptors = Vec::new();
         let mut fill = |buffer: &mut [u8]| {
-            self.transfer(PollFlags::IN, buffer.len(), patience, |done| {
+            self.transfer(PollFlags::IN, buffer.len(), time_left, |done| {
                 let mut space = [MaybeUninit::uninit(); ANCILLARY_SPACE];
                 let mut ancillary = RecvAncillaryBuffer::new(&mut space);
                 let (rest, flags) = (
@@ -152,7 +152,7 @@ impl Channel {
         &self,
         readiness: PollFlags,
         total: usize,
-        patience: Patience,
+        time_left: TimeLeft,
         mut step: impl FnMut(usize) -> Result<usize, Errno>,
     ) -> Result<(), Broken> {
         let mut done = 0;
@@ -160,7 +160,7 @@ impl Channel {
             match step(done) {
                 Ok(count @ 1..) => done += count,
                 Err(Errno::AGAIN | Errno::INTR) => {
-                    self.is_ready(readiness, patience().ok_or(Broken::GaveUp)?);
+                    self.is_ready(readiness, time_left().ok_or(Broken::GaveUp)?);
                 }
                 _ => return Err(Broken::Closed),
             }
@@ -169,7 +169,7 @@ impl Channel {
     }
 
     /// Whether a message has come, or the other side has gone, within `wait`.
-    pub fn has_news(&self, wait: Duration) -> bool {
+    pub fn is_readable(&self, wait: Duration) -> bool {
         self.is_ready(PollFlags::IN, wait)
     }
 

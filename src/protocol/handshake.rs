@@ -4,7 +4,7 @@
 //! other's user and view. A sandbox such as Landlock shows in no view, but bars a process from the
 //! descriptors of those outside. So each end must also read a secret out of the other's.
 
-use super::{Broken, Channel, FOREVER, Patience, View, at_most, within};
+use super::{Broken, Channel, FOREVER, TimeLeft, View, at_most, within};
 use rustix::fs::{MemfdFlags, Mode, OFlags, SealFlags};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::fs::File;
@@ -43,12 +43,12 @@ struct Answer {
     own_secret: RawFd,
 }
 
-/// The host's half. `patience` can end it before our own timeout does.
-pub fn greet(supervisor: &Channel, view: &View, patience: Patience) -> Result<(), Distrust> {
+/// The host's half. `time_left` can end it before our own timeout does.
+pub fn greet(supervisor: &Channel, view: &View, time_left: TimeLeft) -> Result<(), Distrust> {
     let process = peer_of_same_user(supervisor)?;
     let secret = Secret::new()?;
     send(supervisor, &secret.file.as_raw_fd())?;
-    let answer = receive::<Result<Answer, String>>(supervisor, patience)?;
+    let answer = receive::<Result<Answer, String>>(supervisor, time_left)?;
     let answer = answer.map_err(Distrust::Refuses)?;
     secret.check(answer.hosts_secret)?;
     if let Some(part) = view.difference_in_rights(&View::of_process(process)?) {
@@ -83,8 +83,8 @@ fn send(channel: &Channel, message: &impl Serialize) -> Result<(), Distrust> {
     Ok(channel.send(message, &within(TIMEOUT))?)
 }
 
-fn receive<T: DeserializeOwned>(channel: &Channel, patience: Patience) -> Result<T, Distrust> {
-    Ok(channel.receive_at_most(LONGEST_MESSAGE, &at_most(TIMEOUT, patience))?.0)
+fn receive<T: DeserializeOwned>(channel: &Channel, time_left: TimeLeft) -> Result<T, Distrust> {
+    Ok(channel.receive_at_most(LONGEST_MESSAGE, &at_most(TIMEOUT, time_left))?.0)
 }
 
 impl From<Broken> for Distrust {

@@ -6,11 +6,11 @@
 
 mod channel;
 pub mod handshake;
-mod patience;
+mod time_left;
 mod view;
 
 pub use channel::{Broken, Channel};
-pub use patience::{FOREVER, Patience, at_most, within};
+pub use time_left::{FOREVER, TimeLeft, at_most, within};
 pub use view::View;
 
 use crate::codec::Digest;

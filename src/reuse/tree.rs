@@ -41,7 +41,7 @@ pub struct Checkpoint<P> {
     pub opening: Opening,
     pub parent: Option<Arc<Self>>,
     /// Each path of the stage that it has looked at, with what was there.
-    pub staged_looks: Vec<(BString, Option<Digest>)>,
+    pub staged_lookups: Vec<(BString, Option<Digest>)>,
     /// The bytes that it does not share with its parent.
     pub size: u64,
     /// The time from its parent to it.
@@ -140,7 +140,7 @@ impl<P> Checkpoint<P> {
     /// Fails unless it has found the in-memory headers that it would find on `stage`.
     pub fn check_headers(&self, stage: &Stage) -> Result<(), Declined> {
         let changed =
-            self.staged_looks.iter().find(|(path, found)| stage.find(path).1.digest() != *found);
+            self.staged_lookups.iter().find(|(path, found)| stage.find(path).1.digest() != *found);
         let name = |path: &BString| path.rsplit_str("/").next().unwrap_or_default().into();
         changed.map_or(Ok(()), |(path, _)| Err(Declined::FileChanged(name(path))))
     }
@@ -281,7 +281,7 @@ pub(super) mod tests {
             process: (),
             opening,
             parent: parent.cloned(),
-            staged_looks: Vec::new(),
+            staged_lookups: Vec::new(),
             size: 10,
             cost: Duration::from_millis(text.len() as u64),
             uses: AtomicU32::new(0),

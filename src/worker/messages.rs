@@ -68,7 +68,7 @@ pub struct Plan {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Report {
+pub enum ForkReply {
     /// The compile is about to fork this one. It comes with the channel to it, which brings `Forked`.
     Checkpoint(NewCheckpoint),
     Done(Box<Outcome>),
@@ -99,7 +99,7 @@ pub enum Objection {
 pub struct NewCheckpoint {
     pub slot: usize,
     pub step: Step,
-    pub staged_looks: Vec<(BString, Option<Digest>)>,
+    pub staged_lookups: Vec<(BString, Option<Digest>)>,
     pub size: u64,
     /// The processor time since the last checkpoint.
     pub cost: Duration,

@@ -3,7 +3,7 @@
 use crate::support::*;
 use hiprtc::ServedBy;
 use hiprtc::internal::TALLY_VARIABLE;
-use hiprtc::internal::tally::{Entry, Tally};
+use hiprtc::internal::tally::{Tally, TallyRow};
 use serde_json::Value;
 use std::fs;
 use std::time::{Duration, Instant};
@@ -108,8 +108,8 @@ fn what_is_remembered_of_a_huge_request_is_small() {
     assert!(notes.iter().map(|note| note.metadata().unwrap().len()).sum::<u64>() < 100_000);
 }
 
-fn entry(start: u64, end: u64) -> Entry {
-    Entry {
+fn entry(start: u64, end: u64) -> TallyRow {
+    TallyRow {
         no_checkpoint: None,
         start: Duration::from_secs(start),
         end: Duration::from_secs(end),
@@ -137,7 +137,7 @@ fn compiles_that_overlap_are_waited_for_once() {
 }
 
 /// What `hiprtc run` says of a program whose library writes these entries.
-fn summary_of(entries: &[Entry]) -> String {
+fn summary_of(entries: &[TallyRow]) -> String {
     let sandbox = Sandbox::new();
     let file = sandbox.write("entries", "");
     entries.iter().for_each(|entry| entry.append_to(&file).unwrap());
@@ -147,7 +147,7 @@ fn summary_of(entries: &[Entry]) -> String {
 
 #[test]
 fn the_summary_names_the_slowest_and_advises_splitting_only_where_it_matters() {
-    let hit = Entry { served_by: ServedBy::Cache, ..entry(20, 21) };
+    let hit = TallyRow { served_by: ServedBy::Cache, ..entry(20, 21) };
     let mut entries = [entry(0, 1), entry(0, 9), entry(1, 4), entry(2, 4), hit];
     entries[0].would_gain_by_split = true;
     let summary = summary_of(&entries);

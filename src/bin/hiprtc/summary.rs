@@ -4,7 +4,7 @@ mod trace;
 
 use crate::Result;
 use crate::output::counted;
-use hiprtc::internal::tally::{Entry, Tally};
+use hiprtc::internal::tally::{Tally, TallyRow};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -67,7 +67,7 @@ fn row(heading: &str, index: usize, time: Duration, what: &str) -> String {
 fn served_by(tally: &Tally) -> String {
     let paths: BTreeSet<_> = tally.entries.iter().map(|entry| entry.served_by).collect();
     let line = |(index, path)| {
-        let is_served = |entry: &Entry| entry.served_by == path;
+        let is_served = |entry: &TallyRow| entry.served_by == path;
         let count = tally.entries.iter().filter(|entry| is_served(entry)).count();
         row("served by", index, tally.waited_for(is_served), &format!("{path} ({count})"))
     };
@@ -78,7 +78,7 @@ fn slowest(tally: &Tally) -> String {
     let mut compiled: Vec<_> =
         tally.entries.iter().filter(|entry| !entry.served_by.is_hit()).collect();
     compiled.sort_by_key(|entry| Reverse(entry.time()));
-    let line = |(index, entry): (_, &Entry)| {
+    let line = |(index, entry): (_, &TallyRow)| {
         let miss = entry.miss.map(|miss| format!(" (miss: {miss})")).unwrap_or_default();
         row("slowest", index, entry.time(), &format!("{}{miss}", entry.title))
     };

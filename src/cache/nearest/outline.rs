@@ -77,7 +77,7 @@ pub fn outline(request: &Request) -> Vec<Part> {
             let link_option = |word| Part::of_text(Subject::Option(hash(&word)), word);
             parts.extend(bounded(link.link_options.iter().map(link_option)));
         }
-        Task::ListTargets => {}
+        Task::Split(_) | Task::ListTargets => {}
     }
     let context = &request.context;
     parts.extend(bounded(

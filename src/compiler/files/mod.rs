@@ -48,7 +48,7 @@ pub struct Files {
     pub temporary: Temporary,
     pub observer: Observer,
     /// Each path of the stage that was looked at, with what was there.
-    pub staged_looks: BTreeMap<BString, Option<Digest>>,
+    pub staged_lookups: BTreeMap<BString, Option<Digest>>,
     /// The text of each file that was read after the built-in header, if these are wanted.
     pub texts: Option<Vec<Arc<[u8]>>>,
     pub supplier: Option<Supplier>,
@@ -126,7 +126,7 @@ pub fn open(path: &[u8], flags: OFlags) -> Answer<OwnedFd> {
         Place::Host(real) => with(|files| {
             files.note_hosts_path(path);
             if is_write {
-                files.observer.spoil(Unrepeatable::Writes(path.into()));
+                files.observer.invalidate(Unrepeatable::Writes(path.into()));
             } else if let done @ Answer::Done(_) = files.open_on_disk(path, &real) {
                 return done;
             }
@@ -225,7 +225,7 @@ fn change<T>(
         Place::Temporary(path) => Answer::Done(in_memory(&mut files.temporary, path)),
         Place::Stage(_) | Place::Host(_) => Answer::Done(Err(Errno::ROFS)),
         Place::Disk => {
-            files.observer.spoil(Unrepeatable::Writes(path.into()));
+            files.observer.invalidate(Unrepeatable::Writes(path.into()));
             Answer::PassOn
         }
     })
@@ -233,7 +233,7 @@ fn change<T>(
 
 /// With `SOURCE_DATE_EPOCH`, clang does not ask.
 pub fn note_clock() {
-    with(|files| files.observer.spoil(Unrepeatable::Clock));
+    with(|files| files.observer.invalidate(Unrepeatable::Clock));
 }
 
 impl Files {
@@ -249,8 +249,8 @@ impl Files {
             return Ok((status_in_memory(path, Some(text.len())), text.clone()));
         }
         let (resolved, staged) = self.stage.as_ref().ok_or(Errno::NOENT)?.find(path);
-        if self.texts.is_some() && !self.staged_looks.contains_key(path.as_bstr()) {
-            self.staged_looks.insert(path.into(), staged.digest());
+        if self.texts.is_some() && !self.staged_lookups.contains_key(path.as_bstr()) {
+            self.staged_lookups.insert(path.into(), staged.digest());
         }
         match staged {
             Staged::Folder => Ok((status_in_memory(&resolved, None), Arc::default())),
@@ -285,7 +285,7 @@ impl Files {
         match &metadata {
             Ok(metadata) => self.observer.see(Input::present(path, metadata, None)),
             Err(error) if is_passing(error) => {
-                self.observer.spoil(Unrepeatable::Unreadable(path.into()))
+                self.observer.invalidate(Unrepeatable::Unreadable(path.into()))
             }
             Err(_) => self.observer.see(Input::absent(path)),
         }
@@ -304,13 +304,13 @@ impl Files {
             }
         };
         if read.as_ref().is_err_and(is_passing) {
-            self.observer.spoil(Unrepeatable::Unreadable(path.into()));
+            self.observer.invalidate(Unrepeatable::Unreadable(path.into()));
         }
         let Ok(metadata) = read else {
             // COMGR takes a seed for the names of temporary files, and looks where it was loaded from.
             let is_harmless = [&b"/dev/urandom"[..], b"/proc/self/maps"].contains(&path);
             if !is_harmless || self.observer.is_in_frontend {
-                self.observer.spoil(Unrepeatable::Special(path.into()));
+                self.observer.invalidate(Unrepeatable::Special(path.into()));
             }
             return Answer::PassOn;
         };

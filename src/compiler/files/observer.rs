@@ -40,7 +40,7 @@ pub struct Observer {
 }
 
 impl Observer {
-    pub fn spoil(&mut self, reason: Unrepeatable) {
+    pub fn invalidate(&mut self, reason: Unrepeatable) {
         self.unrepeatable.get_or_insert(reason);
     }
 
@@ -48,7 +48,7 @@ impl Observer {
     pub fn check_libraries(&mut self) {
         let count = loaded::load_count();
         if *self.libraries.get_or_insert(count) != count {
-            self.spoil(Unrepeatable::Plugin);
+            self.invalidate(Unrepeatable::Plugin);
         }
     }
 
@@ -70,7 +70,7 @@ impl Observer {
             (old, new) => old.is_none() && new.is_none(),
         };
         if !agrees {
-            self.spoil(Unrepeatable::Changed(input.path));
+            self.invalidate(Unrepeatable::Changed(input.path));
         } else if input.contents().is_some() {
             *known = input;
         }

@@ -10,7 +10,6 @@ pub use global::Global;
 pub use inlining::Inlining;
 pub use pruning::embedded_length;
 pub use references::Value;
-pub use subset::Treatment;
 
 use super::FormatError::{self, Damaged};
 use super::bitstream::{self, Block, Contents, Record};

@@ -3,6 +3,7 @@
 use super::global::{Global, LINKAGE, NAME_SIZE, function, linkage, variable};
 use super::{FUNCTION, FUNCTION_BLOCK, MAGIC, MODULE_BLOCK, Module, is_defined, is_global};
 use crate::formats::bitstream::{Block, Record, Writer};
+use crate::model::split::Treatment;
 
 /// These three hold offsets into the stream. LLVM's reader does without them.
 const FUNCTION_INDEX_BLOCK: u64 = 14;
@@ -10,18 +11,6 @@ const FUNCTION_INDEX_OFFSET: u64 = 13;
 const LINKER_SYMBOLS_BLOCK: u64 = 25;
 
 const HIDDEN: u64 = 1;
-
-/// What becomes of a global's definition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Treatment {
-    Keep,
-    /// Only a declaration stays.
-    Declare,
-    /// The optimiser may read this constant, but another module defines it.
-    Borrow,
-    /// Several modules define this constant, and the linker keeps one of them.
-    Merge,
-}
 
 impl Module<'_> {
     /// `treatments` has one entry for each global, in order. All values keep their numbers.

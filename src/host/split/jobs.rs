@@ -1,11 +1,11 @@
 //! The jobs that a split compile gives to workers.
 
 use super::obstacles::Obstacle;
-use super::plan::Stage;
 use crate::error::ErrorKind;
 use crate::host::Run;
-use crate::model::split::{Split, Step};
-use crate::model::{Compile, Input, Link, LinkInput, Options, Outcome, Product, Request, Task};
+use crate::model::split::{Division, Group, Split, SplitJob, Stage, Step};
+use crate::model::{Compile, Input, Options, Outcome, Product, Request, Task};
+use bstr::BString;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -35,12 +35,12 @@ pub struct Jobs<'a> {
 impl Jobs<'_> {
     /// The job has the options of a whole compile, so that both can share checkpoints.
     pub fn compile(&self, product: Product) -> Outcome {
-        let options = self.options(Split::Off);
+        let options = self.options();
         self.job(Task::Compile(Compile { product, options, ..self.compile.clone() }))
     }
 
-    fn options(&self, split: Split) -> Options {
-        Options { split, ..self.compile.options.clone() }
+    fn options(&self) -> Options {
+        Options { split: Split::Off, ..self.compile.options.clone() }
     }
 
     fn job(&self, task: Task) -> Outcome {
@@ -58,54 +58,69 @@ pub struct Steps<'a> {
 }
 
 impl Steps<'_> {
-    pub fn optimise(&self, bitcode: Vec<u8>) -> Result<Vec<u8>, Stop> {
-        Ok(self.on_bitcode(Step::Optimise, bitcode)?.output.code.into())
+    /// If our reader of bitcode crashes, the program is still compiled.
+    pub fn divide(
+        &self,
+        bitcode: &Arc<BString>,
+        stage: Stage,
+        most_groups: usize,
+    ) -> Result<Division, Stop> {
+        let mut outcome = self.job(Step::Divide { bitcode: bitcode.clone(), stage, most_groups });
+        match outcome.division.take() {
+            Some(division) => Ok(division),
+            None if outcome.failure == Some(ErrorKind::Cancelled) => {
+                Err(Stop::Failed(outcome.into()))
+            }
+            None => Err(Obstacle::Diagnostic(outcome.output.log.trim_end().into()).into()),
+        }
+    }
+
+    pub fn optimise(&self, bitcode: &Arc<BString>) -> Result<Arc<BString>, Stop> {
+        Ok(self.on_bitcode(Step::Optimise { bitcode: bitcode.clone() })?.output.code.into())
     }
 
     /// Gives the relocatable object, and how long the job ran.
-    pub fn generate(&self, bitcode: Vec<u8>, stage: Stage) -> Result<(Vec<u8>, Duration), Stop> {
-        let step = match stage {
-            Stage::Unoptimised => Step::Generate,
-            Stage::Optimised => Step::GenerateOnly,
-        };
-        let outcome = self.on_bitcode(step, bitcode)?;
+    pub fn generate(
+        &self,
+        bitcode: &Arc<BString>,
+        stage: Stage,
+        group: Option<&Group>,
+    ) -> Result<(Vec<u8>, Duration), Stop> {
+        let step = Step::Generate { bitcode: bitcode.clone(), stage, group: group.cloned() };
+        let outcome = self.on_bitcode(step)?;
         Ok((outcome.output.code.into(), outcome.compile_time))
     }
 
     pub fn link(&self, objects: Vec<Vec<u8>>) -> Result<Vec<u8>, Stop> {
-        let input = |(index, object): (usize, Vec<u8>)| LinkInput {
-            name: format!("group-{index}.o"),
-            data: object.into(),
-        };
-        let inputs = objects.into_iter().enumerate().map(input).collect();
-        Ok(self.step(Step::Link, inputs)?.output.code.into())
+        let objects = objects.into_iter().map(BString::from).collect();
+        Ok(self.quiet_job(Step::Link { objects })?.output.code.into())
     }
 
     /// Such a job can read files too: those that an option or a line of assembly names.
-    fn on_bitcode(&self, step: Step, bitcode: Vec<u8>) -> Result<Outcome, Stop> {
-        let input = LinkInput { name: "group.bc".into(), data: bitcode.into() };
-        let mut outcome = self.step(step, vec![input])?;
+    fn on_bitcode(&self, step: Step) -> Result<Outcome, Stop> {
+        let mut outcome = self.quiet_job(step)?;
         let mut inputs = self.inputs.lock().unwrap_or_else(PoisonError::into_inner);
         *inputs = inputs.take().zip(outcome.inputs.take()).map(|(old, new)| union(old, new));
         Ok(outcome)
     }
 
-    fn step(&self, step: Step, inputs: Vec<LinkInput>) -> Result<Outcome, Stop> {
-        let mut outcome = self.jobs.job(Task::Link(Link {
-            inputs,
-            target: self.jobs.compile.target.clone(),
-            link_options: Vec::new(),
-            codegen_options: self.jobs.options(Split::Step(step)),
-        }));
+    fn job(&self, step: Step) -> Outcome {
+        let (target, options) = (self.jobs.compile.target.clone(), self.jobs.options());
+        self.jobs.job(Task::Split(SplitJob { step, target, options }))
+    }
+
+    /// It stops the split if the job says anything that the front end has not.
+    fn quiet_job(&self, step: Step) -> Result<Outcome, Stop> {
+        let mut outcome = self.job(step);
         // Each job repeats the warnings about options, and counts them.
         let is_count =
             |line: &str| line.starts_with(char::is_numeric) && line.contains(" generated");
-        let is_news = |line: &&str| !self.front_end_log.contains(line) && !is_count(line);
+        let is_new = |line: &&str| !self.front_end_log.contains(line) && !is_count(line);
         let said = format!("{}{}", outcome.output.log, outcome.printed);
-        match (outcome.failure, said.lines().find(is_news)) {
+        match (outcome.failure, said.lines().find(is_new)) {
             (None, None) => Ok(outcome),
-            (None | Some(ErrorKind::Linking), news) => {
-                Err(Obstacle::Diagnostic(news.unwrap_or("error").into()).into())
+            (None | Some(ErrorKind::Linking), line) => {
+                Err(Obstacle::Diagnostic(line.unwrap_or("error").into()).into())
             }
             (Some(_), _) => {
                 outcome.output.log.insert_str(0, self.front_end_log);

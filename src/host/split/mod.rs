@@ -1,30 +1,22 @@
 //! One program as several jobs: the front end, one for each group of its kernels, and a link.
 
-mod calls;
 mod jobs;
 mod obstacles;
-mod plan;
 
 use super::Run;
 use crate::compiler::lowered_names;
-use crate::formats::bitcode::{Global, Module};
 use crate::formats::code_object::CodeObject;
 use crate::formats::{FormatError, relocatable};
-use crate::model::split::{Split, changes_arithmetic};
+use crate::model::split::{Division, Group, Indivisible, Split, Stage, changes_arithmetic};
 use crate::model::{Outcome, Product, Request, ServedBy, Task};
-use bstr::ByteSlice;
+use bstr::BString;
 use jobs::{Jobs, Steps, Stop};
 use obstacles::Obstacle;
-use plan::{Indivisible, Stage};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-/// The log's remark on a compile that asked for a split starts with one of these.
-const SPLIT: &str = "split into";
-const WHOLE: &str = "compiled whole";
-
 /// Whether `--split-compile` would likely have shortened the compile that gave `outcome`.
-pub fn would_gain(outcome: &Outcome) -> bool {
+pub fn would_gain(request: &Request, outcome: &Outcome) -> bool {
     const LONG: Duration = Duration::from_millis(500);
     // With little code beside the largest kernel, the time went to that one, or to headers.
     const WORTH_A_GROUP: u64 = 8 << 10;
@@ -32,10 +24,9 @@ pub fn would_gain(outcome: &Outcome) -> bool {
         let largest = code.kernel_sizes().max().unwrap_or(0);
         code.kernel_sizes().sum::<u64>() - largest >= WORTH_A_GROUP.max(largest / 3)
     };
-    let was_asked = |remark: &String| remark.starts_with(SPLIT) || remark.starts_with(WHOLE);
     outcome.compile_time >= LONG
         && !outcome.served_by.is_hit()
-        && !outcome.remarks.iter().any(was_asked)
+        && matches!(&request.task, Task::Compile(compile) if compile.options.split == Split::Off)
         && CodeObject::parse(&outcome.output.code).is_ok_and(can_be_shared_out)
 }
 
@@ -48,7 +39,7 @@ pub fn compile(request: &Arc<Request>, run: Run) -> Outcome {
         Err(Stop::Failed(outcome)) => *outcome,
         Err(Stop::Obstacle(obstacle)) => {
             let mut outcome = jobs.compile(compile.product);
-            outcome.remarks.push(format!("{WHOLE}, as {obstacle}"));
+            outcome.remarks.push(format!("compiled whole, as {obstacle}"));
             outcome
         }
     }
@@ -64,9 +55,10 @@ fn in_parts(jobs: Jobs, most_groups: usize) -> Result<Outcome, Stop> {
     if outcome.failure.is_some() {
         return Err(Stop::Failed(outcome.into()));
     }
+    let bitcode = Arc::new(std::mem::take(&mut outcome.output.code));
     let inputs = Mutex::new(outcome.inputs.take());
     let steps = Steps { jobs, front_end_log: &outcome.output.log, inputs: &inputs };
-    let (code, remark) = from_bitcode(steps, &outcome.output.code, most_groups)?;
+    let (code, remark) = from_bitcode(steps, &bitcode, most_groups)?;
     outcome.inputs = inputs.into_inner().unwrap_or_else(PoisonError::into_inner);
     outcome.output.lowered_names = lowered_names(jobs.compile, &code);
     outcome.output.code = code.into();
@@ -78,12 +70,12 @@ fn in_parts(jobs: Jobs, most_groups: usize) -> Result<Outcome, Stop> {
 type Made = (Vec<u8>, String);
 
 /// Splits before the optimiser if it can, as that gains more, and otherwise after it.
-fn from_bitcode(steps: Steps, bitcode: &[u8], most_groups: usize) -> Result<Made, Stop> {
+fn from_bitcode(steps: Steps, bitcode: &Arc<BString>, most_groups: usize) -> Result<Made, Stop> {
     match in_groups(steps, bitcode, Stage::Unoptimised, most_groups)? {
         Ok(made) => Ok(made),
         Err(why) if changes_arithmetic(&steps.jobs.compile.options) => Err(why.into()),
         Err(Indivisible::OptimisedTogether) => {
-            let optimised = steps.optimise(bitcode.into())?;
+            let optimised = steps.optimise(bitcode)?;
             in_groups(steps, &optimised, Stage::Optimised, most_groups)?
                 .or_else(|why| as_one(steps, &optimised, Stage::Optimised, why))
         }
@@ -92,31 +84,29 @@ fn from_bitcode(steps: Steps, bitcode: &[u8], most_groups: usize) -> Result<Made
 }
 
 /// The untouched bitcode gives a whole compile's bytes, and spares a second parse.
-fn as_one(steps: Steps, bitcode: &[u8], stage: Stage, why: Indivisible) -> Result<Made, Stop> {
-    let (object, _) = steps.generate(bitcode.into(), stage)?;
-    Ok((steps.link(vec![object])?, format!("{WHOLE}, as {why}")))
+fn as_one(
+    steps: Steps,
+    bitcode: &Arc<BString>,
+    stage: Stage,
+    why: Indivisible,
+) -> Result<Made, Stop> {
+    let (object, _) = steps.generate(bitcode, stage, None)?;
+    Ok((steps.link(vec![object])?, format!("compiled whole, as {why}")))
 }
 
 fn in_groups(
     steps: Steps,
-    bitcode: &[u8],
+    bitcode: &Arc<BString>,
     stage: Stage,
     most_groups: usize,
 ) -> Result<Result<Made, Indivisible>, Stop> {
-    let module = Module::parse(bitcode)?;
-    obstacles::in_module(&module)?;
-    let values = module.values()?;
-    let groups = match plan::groups(&values, stage, most_groups) {
-        Ok(groups) => groups,
-        Err(why) => return Ok(Err(why)),
+    let (groups, kernels) = match steps.divide(bitcode, stage, most_groups)? {
+        Division::Groups(groups, kernels) => (groups, kernels),
+        Division::Indivisible(why) => return Ok(Err(why)),
+        Division::NeedsSource(why) => return Err(why.into()),
     };
     let is_early = stage == Stage::Unoptimised;
-    // The plan counts on LLVM's own limits for inlining.
-    if is_early && steps.jobs.compile.options.words().any(|word| sets_inlining_limit(word)) {
-        return Ok(Err(Indivisible::OptimisedTogether));
-    }
-
-    let generate = |group: &plan::Group| steps.generate(module.subset(&group.treatments), stage);
+    let generate = |group: &Group| steps.generate(bitcode, stage, Some(group));
     let (mut objects, times): (Vec<_>, Vec<_>) =
         jobs::in_parallel(&groups, generate)?.into_iter().unzip();
     for object in &objects {
@@ -124,25 +114,17 @@ fn in_groups(
             return Ok(Err(Indivisible::OptimisedTogether));
         }
     }
-    let kernels = values.iter().filter(|value| value.global == Some(Global::Kernel));
-    relocatable::gather_metadata(
-        &mut objects,
-        &kernels.map(|kernel| kernel.name).collect::<Vec<_>>(),
-    )?;
+    let kernels: Vec<_> = kernels.iter().map(|name| name.as_slice()).collect();
+    relocatable::gather_metadata(&mut objects, &kernels)?;
 
-    let describe = |(group, time): (&plan::Group, Duration)| {
-        format!("{} in {} ms", group.kernels, time.as_millis())
-    };
+    let describe =
+        |(group, time): (&Group, Duration)| format!("{} in {} ms", group.kernels, time.as_millis());
     let parts: Vec<_> = groups.iter().zip(times).map(describe).collect();
-    let mut remark = format!("{SPLIT} {} groups of kernels: {}", groups.len(), parts.join(", "));
+    let mut remark = format!("split into {} groups of kernels: {}", groups.len(), parts.join(", "));
     if !is_early {
         remark += &format!("; split after the optimiser, as {}", Indivisible::OptimisedTogether);
     }
     Ok(Ok((steps.link(objects)?, remark)))
-}
-
-fn sets_inlining_limit(option: &[u8]) -> bool {
-    option.contains_str("inline") && option.contains_str("-threshold")
 }
 
 /// The size of such stack frames follows from the very instructions, and a group's optimiser may

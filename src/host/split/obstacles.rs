@@ -1,9 +1,8 @@
 //! Why a program compiles whole though the caller asked for a split.
 
-use super::plan::Indivisible;
 use crate::formats::FormatError;
-use crate::formats::bitcode::Module;
 use crate::model::options::Flag;
+use crate::model::split::{Indivisible, NeedsSource};
 use crate::model::{Compile, Effect, Product, Request};
 use bstr::BString;
 
@@ -18,10 +17,8 @@ pub enum Obstacle {
     SideOutputs,
     #[error("the option '{0}' needs the whole program")]
     Option(BString),
-    #[error("it has assembly outside of functions")]
-    ModuleAssembly,
-    #[error("it has a function with the attribute 'error' or 'warning'")]
-    DiagnosticAttribute,
+    #[error(transparent)]
+    NeedsSource(#[from] NeedsSource),
     #[error("the compiler's output {0}")]
     Format(#[from] FormatError),
     #[error(transparent)]
@@ -46,16 +43,4 @@ pub fn in_request(request: &Request, compile: &Compile) -> Result<(), Obstacle> 
         Some(option) => Err(Obstacle::Option(option.into())),
         None => Ok(()),
     }
-}
-
-pub fn in_module(module: &Module) -> Result<(), Obstacle> {
-    // It can define symbols, and use any by name.
-    if module.has_module_assembly() {
-        return Err(Obstacle::ModuleAssembly);
-    }
-    // The code generator reports calls of these by their place in a source that it would not have.
-    if module.has_attribute("dontcall-") {
-        return Err(Obstacle::DiagnosticAttribute);
-    }
-    Ok(())
 }

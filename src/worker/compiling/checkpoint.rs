@@ -4,7 +4,7 @@ use super::forking::{self, Side};
 use super::pages::{self, WorkingSet};
 use crate::protocol::{Channel, FOREVER};
 use crate::worker::heap;
-use crate::worker::messages::{NewCheckpoint, Order, Report};
+use crate::worker::messages::{ForkReply, NewCheckpoint, Order};
 use rustix::time::{ClockId, clock_gettime};
 use std::os::fd::AsFd;
 use std::time::Duration;
@@ -29,7 +29,7 @@ pub fn processor_time() -> Duration {
 /// channel, and this process nothing. If there can be no checkpoint, the compile is still right.
 pub fn leave(channel: &Channel, new: NewCheckpoint) -> Option<Channel> {
     let (control, supervisors_end) = Channel::pair().ok()?;
-    let _ = channel.send_with(&Report::Checkpoint(new), &[supervisors_end.as_fd()], FOREVER);
+    let _ = channel.send_with(&ForkReply::Checkpoint(new), &[supervisors_end.as_fd()], FOREVER);
     drop(supervisors_end);
     if forking::fork(&control).ok()? == Side::Child {
         return Some(control);

@@ -62,7 +62,7 @@ pub fn serve(control: Channel, working_set: Option<&WorkingSet>) -> (Channel, Or
     let _ = (rustix::stdio::dup2_stdout(&printed), rustix::stdio::dup2_stderr(&printed));
     heap::move_on();
     if let Some(working_set) = working_set.filter(|_| is_spare) {
-        working_set.map(|| channel.has_news(Default::default()));
+        working_set.map(|| channel.is_readable(Default::default()));
     }
     let Ok(((order, principal), folder)) = channel.receive_with(FOREVER) else { exit() };
     stand_in_for(principal, folder.first());

@@ -9,7 +9,7 @@ mod pages;
 mod paused;
 
 use super::heap;
-use super::messages::{Loaded, Order, Report, Toolchain};
+use super::messages::{ForkReply, Loaded, Order, Toolchain};
 use crate::cache::toolchain::Libraries;
 use crate::codec::os_bytes;
 use crate::compiler::Compiler;
@@ -67,6 +67,8 @@ fn compile_of(request: &Request) -> &Compile {
     compile
 }
 
-fn done(outcome: Result<Outcome>) -> Report {
-    Report::Done(outcome.unwrap_or_else(|error| Outcome::new(ServedBy::Plain, Err(error))).into())
+fn done(outcome: Result<Outcome>) -> ForkReply {
+    ForkReply::Done(
+        outcome.unwrap_or_else(|error| Outcome::new(ServedBy::Plain, Err(error))).into(),
+    )
 }

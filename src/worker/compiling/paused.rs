@@ -18,7 +18,7 @@ use crate::protocol::{Channel, FOREVER};
 use crate::reuse::macros::{Identifiers, Macros};
 use crate::reuse::plan::{self, Step};
 use crate::reuse::{Declined, parts};
-use crate::worker::messages::{NewCheckpoint, Objection, Order, Plan, Report};
+use crate::worker::messages::{ForkReply, NewCheckpoint, Objection, Order, Plan};
 use bstr::{BString, ByteSlice};
 use rustix::mm::{MprotectFlags, mprotect};
 use std::cell::RefCell;
@@ -175,7 +175,7 @@ impl Session {
         }
         files::with(|files| {
             let on_disk = files.observer.all().into_iter().flatten().map(|input| &input.path);
-            let mut paths = on_disk.chain(files.staged_looks.keys());
+            let mut paths = on_disk.chain(files.staged_lookups.keys());
             if paths.any(|path| path.contains_str(parts::ANONYMOUS)) {
                 return Err(Declined::SeeksItsName);
             }
@@ -243,19 +243,19 @@ impl Session {
 
     /// Forks a checkpoint. It returns in this process, and later in each fork of that one.
     fn leave_checkpoint(&mut self, cost: Duration) -> Side {
-        let staged_looks = files::with(|files| {
+        let staged_lookups = files::with(|files| {
             files.observer.check_libraries();
             match files.observer.all() {
                 Ok(_) if checkpoint::has_printed() => {
                     Err(Unrepeatable::Writes("to standard error".into()))
                 }
-                seen => seen.map(|_| files.staged_looks.clone().into_iter().collect()),
+                seen => seen.map(|_| files.staged_lookups.clone().into_iter().collect()),
             }
         });
-        let staged_looks =
-            staged_looks.unwrap_or_else(|reason| self.reject_cut(Declined::Unrepeatable(reason)));
+        let staged_lookups =
+            staged_lookups.unwrap_or_else(|reason| self.reject_cut(Declined::Unrepeatable(reason)));
         let (slot, size) = (self.next_slot, pages::private_bytes());
-        let new = NewCheckpoint { slot, step: self.given.clone(), staged_looks, size, cost };
+        let new = NewCheckpoint { slot, step: self.given.clone(), staged_lookups, size, cost };
         let side = match checkpoint::leave(&self.channel, new) {
             Some(control) => {
                 self.wait_as_checkpoint(control);
@@ -280,7 +280,7 @@ impl Session {
         let Order::Compile(plan) = order else {
             let mut identifiers = self.identifiers();
             identifiers.unmentioned = self.unmentioned(&self.given.macros);
-            self.end(&Report::Identifiers(identifiers))
+            self.end(&ForkReply::Identifiers(identifiers))
         };
         let stage = Stage::in_memory(&compile_of(&plan.request).source);
         let stage = stage.unwrap_or_else(|error| self.end(&done(Err(error))));
@@ -301,18 +301,18 @@ impl Session {
         std::mem::forget(std::mem::replace(&mut self.plan, plan));
     }
 
-    fn conclude(&self, compiler: &Compiler, mut run: Run) -> Report {
+    fn conclude(&self, compiler: &Compiler, mut run: Run) -> ForkReply {
         let (request, compile) = (&self.plan.request, compile_of(&self.plan.request));
         if let Err(reason) = self.plan.macros.check_log(&run.log) {
-            return Report::Objects(Objection::BadRoot, reason);
+            return ForkReply::Objects(Objection::BadRoot, reason);
         }
         if self.plan.prunes_libraries && device_libraries::have_failed(&run) {
-            return Report::Objects(Objection::RareFunction, Declined::RareFunction);
+            return ForkReply::Objects(Objection::RareFunction, Declined::RareFunction);
         }
         run.log = log::renamed(&run.log, parts::ANONYMOUS, &compile.source.name.to_str_lossy());
         match self.check_the_rest(&run.log) {
             Ok(()) => done(compiler.finish(&request.context, compile, run, self.served_by)),
-            Err(reason) => Report::Objects(Objection::Doubtful, reason),
+            Err(reason) => ForkReply::Objects(Objection::Doubtful, reason),
         }
     }
 
@@ -338,10 +338,10 @@ impl Session {
     }
 
     fn object(&self, objection: Objection, reason: Declined) -> ! {
-        self.end(&Report::Objects(objection, reason))
+        self.end(&ForkReply::Objects(objection, reason))
     }
 
-    fn end(&self, report: &Report) -> ! {
+    fn end(&self, report: &ForkReply) -> ! {
         let _ = self.channel.send(report, FOREVER);
         forking::exit()
     }

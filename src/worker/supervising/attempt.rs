@@ -7,9 +7,9 @@ use super::recovery::Setback;
 use crate::compiler::log::last_words;
 use crate::machine::limits;
 use crate::model::Outcome;
-use crate::protocol::{Broken, Channel, Patience, within};
+use crate::protocol::{Broken, Channel, TimeLeft, within};
 use crate::reuse::tree::{self, Opening, Program};
-use crate::worker::messages::{NewCheckpoint, Order, Report};
+use crate::worker::messages::{ForkReply, NewCheckpoint, Order};
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
@@ -28,12 +28,12 @@ impl Position<'_> {
         program: &Arc<Program>,
         checkpoints: &Checkpoints,
     ) {
-        let NewCheckpoint { slot, step, staged_looks, size, cost } = new;
+        let NewCheckpoint { slot, step, staged_lookups, size, cost } = new;
         let checkpoint = Arc::new(tree::Checkpoint {
             process: Paused::new(forker),
             opening: Opening { program: program.clone(), slot, cut: step.cut, macros: step.macros },
             parent: self.checkpoint.take(),
-            staged_looks,
+            staged_lookups,
             size,
             cost,
             uses: Default::default(),
@@ -52,16 +52,18 @@ impl Fork {
         watch: &Watch,
         mut meanwhile: impl FnMut(Option<(NewCheckpoint, Forker)>),
     ) -> Result<Outcome, Setback> {
-        let patience = || watch.patience_with(&self.process);
+        let time_left = || watch.time_left_with(&self.process);
         let folder: Vec<_> = watch.folder.iter().map(AsFd::as_fd).collect();
-        let last =
-            self.channel.send_with(&(order, &watch.principal), &folder, &patience).and_then(|()| {
+        let last = self
+            .channel
+            .send_with(&(order, &watch.principal), &folder, &time_left)
+            .and_then(|()| {
                 meanwhile(None);
-                self.last_report(&patience, |left| meanwhile(Some(left)))
+                self.last_report(&time_left, |left| meanwhile(Some(left)))
             });
         match last {
-            Ok(Report::Done(outcome)) => Ok(*outcome),
-            Ok(Report::Objects(objection, reason)) => Err(Setback::Objection(objection, reason)),
+            Ok(ForkReply::Done(outcome)) => Ok(*outcome),
+            Ok(ForkReply::Objects(objection, reason)) => Err(Setback::Objection(objection, reason)),
             Ok(_) => unreachable!("a fork answers the order that it got"),
             Err(Broken::GaveUp) => {
                 // It may have left a checkpoint just now, which must be reaped too.
@@ -75,12 +77,12 @@ impl Fork {
 
     fn last_report(
         &self,
-        patience: Patience,
+        time_left: TimeLeft,
         mut keep: impl FnMut((NewCheckpoint, Forker)),
-    ) -> Result<Report, Broken> {
+    ) -> Result<ForkReply, Broken> {
         loop {
-            let (report, mut passed) = self.channel.receive_with(patience)?;
-            let Report::Checkpoint(new) = report else { return Ok(report) };
+            let (report, mut passed) = self.channel.receive_with(time_left)?;
+            let ForkReply::Checkpoint(new) = report else { return Ok(report) };
             if let Some(control) = passed.pop().map(Channel)
                 && let Ok(process) = Process::announced_on(&control)
             {

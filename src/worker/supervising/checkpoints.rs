@@ -5,13 +5,13 @@ use super::process::{Fork, Forker};
 use super::recovery::Setback;
 use crate::codec::Digest;
 use crate::compiler::stage::Stage;
-use crate::protocol::Patience;
+use crate::protocol::TimeLeft;
 use crate::reuse::cuts::Cut;
 use crate::reuse::macros::Identifiers;
 use crate::reuse::plan::RecentPrograms;
 use crate::reuse::tree::{self, Opening, Program, Size, Tree};
 use crate::reuse::{Declined, parts};
-use crate::worker::messages::{Objection, Order, Principal, Report};
+use crate::worker::messages::{ForkReply, Objection, Order, Principal};
 use parking_lot::{Condvar, Mutex};
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock, Weak};
@@ -74,11 +74,11 @@ pub enum Recalled {
 
 impl Search {
     /// It goes by the nearest checkpoint at or after `cut`, if there is one.
-    pub fn recall(&self, cut: Cut, name: &[u8], patience: Patience) -> Option<Recalled> {
+    pub fn recall(&self, cut: Cut, name: &[u8], time_left: TimeLeft) -> Option<Recalled> {
         let ends = self.deeper.iter().map(|checkpoint| checkpoint.opening.cut);
         let end = ends.filter(|end| end.offset >= cut.offset).min_by_key(|end| end.offset)?;
         let mut witnesses = self.deeper.iter().filter(|one| one.opening.cut == end);
-        let newest = witnesses.next()?.process.identifiers(patience).ok()?;
+        let newest = witnesses.next()?.process.identifiers(time_left).ok()?;
         let mut older = witnesses.filter_map(|one| one.process.identifiers.get());
         Some(match newest.may_need(name) || older.any(|identifiers| identifiers.may_need(name)) {
             true => Recalled::NeededBefore(end),
@@ -104,7 +104,7 @@ impl Checkpoints {
         program: &Program,
         stage: &Stage,
         is_root_only: bool,
-        patience: Patience,
+        time_left: TimeLeft,
     ) -> Result<Search, Setback> {
         let (mut search, candidates) = (Search::default(), self.tree.lock().candidates(program));
         for checkpoint in candidates {
@@ -112,12 +112,12 @@ impl Checkpoints {
             if is_root_only && !is_root {
                 continue;
             }
-            let Err(reason) = check_fit(&checkpoint, program, stage, patience) else {
+            let Err(reason) = check_fit(&checkpoint, program, stage, time_left) else {
                 self.tree.lock().mark_used(&checkpoint);
                 return Ok(Search { deepest: Some(checkpoint), ..search });
             };
             match reason {
-                _ if patience().is_none() => return Err(Setback::Cancelled),
+                _ if time_left().is_none() => return Err(Setback::Cancelled),
                 Declined::MacroSeen(_) if is_root => {
                     return Err(Setback::Objection(Objection::MacroInRoot, reason));
                 }
@@ -136,10 +136,10 @@ impl Checkpoints {
         (!self.tree.lock().has_root(root) && under_way.insert(root)).then(|| RootClaim(self, root))
     }
 
-    pub fn wait_for_root(&self, root: Digest, patience: Patience) -> Result<(), Setback> {
+    pub fn wait_for_root(&self, root: Digest, time_left: TimeLeft) -> Result<(), Setback> {
         let mut under_way = self.roots_under_way.lock();
         while under_way.contains(&root) {
-            self.root_ended.wait_for(&mut under_way, patience().ok_or(Setback::Cancelled)?);
+            self.root_ended.wait_for(&mut under_way, time_left().ok_or(Setback::Cancelled)?);
         }
         Ok(())
     }
@@ -223,19 +223,19 @@ impl Checkpoints {
         let (_, spare) = spares.remove(at);
         drop(spares);
         // One that was killed has closed its channel.
-        (!spare.channel.has_news(Duration::ZERO)).then_some(spare)
+        (!spare.channel.is_readable(Duration::ZERO)).then_some(spare)
     }
 
     /// Forks ahead of the next request, so that the page faults fall on a core that is idle now.
     /// There are at most `most` spares then, as each takes memory.
-    pub fn prepare_spare(&self, checkpoint: &Checkpoint, most: usize, patience: Patience) {
+    pub fn prepare_spare(&self, checkpoint: &Checkpoint, most: usize, time_left: TimeLeft) {
         // A spare that is not used slows the compile beside it, so the need must have recurred.
         let before = std::mem::replace(&mut *self.latest.lock(), Arc::downgrade(checkpoint));
         let most = most.min(self.budget().spares);
         if before.as_ptr() != Arc::as_ptr(checkpoint) || most == 0 {
             return;
         }
-        let Ok(spare) = checkpoint.process.forker.fork(true, patience) else { return };
+        let Ok(spare) = checkpoint.process.forker.fork(true, time_left) else { return };
         let mut spares = self.spares.lock();
         spares.push((checkpoint.clone(), spare));
         drop(spares);
@@ -253,7 +253,7 @@ fn check_fit(
     checkpoint: &Checkpoint,
     program: &Program,
     stage: &Stage,
-    patience: Patience,
+    time_left: TimeLeft,
 ) -> Result<(), Declined> {
     let Opening { cut, macros: defined, .. } = &checkpoint.opening;
     if let Some(name) = defined.changed_in(&program.macros).next() {
@@ -265,7 +265,7 @@ fn check_fit(
     }
     let pending = program.macros.without(defined);
     if !pending.is_empty()
-        && let Some(name) = pending.first_seen(checkpoint.process.identifiers(patience)?)
+        && let Some(name) = pending.first_seen(checkpoint.process.identifiers(time_left)?)
     {
         return Err(Declined::MacroSeen(name.clone()));
     }
@@ -281,15 +281,15 @@ impl Paused {
         self.doubts.lock().clear();
     }
 
-    fn identifiers(&self, patience: Patience) -> Result<&Identifiers, Declined> {
+    fn identifiers(&self, time_left: TimeLeft) -> Result<&Identifiers, Declined> {
         if let Some(known) = self.identifiers.get() {
             return Ok(known);
         }
-        let fork = self.forker.fork(false, patience).or(Err(Declined::Lost))?;
-        let sent = fork.channel.send(&(Order::ListIdentifiers, Principal::default()), patience);
-        match sent.and_then(|()| fork.channel.receive(patience)) {
-            Ok(Report::Identifiers(found)) => Ok(self.identifiers.get_or_init(|| found)),
-            Ok(Report::Objects(_, reason)) => Err(reason),
+        let fork = self.forker.fork(false, time_left).or(Err(Declined::Lost))?;
+        let sent = fork.channel.send(&(Order::ListIdentifiers, Principal::default()), time_left);
+        match sent.and_then(|()| fork.channel.receive(time_left)) {
+            Ok(ForkReply::Identifiers(found)) => Ok(self.identifiers.get_or_init(|| found)),
+            Ok(ForkReply::Objects(_, reason)) => Err(reason),
             _ => Err(Declined::Lost),
         }
     }

@@ -8,7 +8,7 @@ use crate::codec::digest;
 use crate::compiler::stage::Stage;
 use crate::compiler::unit::{self, Unit};
 use crate::model::{Assumption, Compile, Request, Role};
-use crate::protocol::Patience;
+use crate::protocol::TimeLeft;
 use crate::reuse::cuts::Cut;
 use crate::reuse::eligibility::{self, Openings};
 use crate::reuse::includes::Includes;
@@ -99,14 +99,14 @@ impl<'a> FastPath<'a> {
         })
     }
 
-    pub fn start(&self, ambition: Ambition, patience: Patience) -> Result<Start<'a>, Setback> {
+    pub fn start(&self, ambition: Ambition, time_left: TimeLeft) -> Result<Start<'a>, Setback> {
         let (checkpoints, program) = (self.checkpoints, &self.program);
         loop {
             let refusal = checkpoints.tree.lock().refusal(program);
             // The claim comes first, so that no root can appear unseen between the two.
             let root_claim = checkpoints.claim_missing_root(program.root);
             let is_root_only = ambition == Ambition::RootOnly;
-            let search = checkpoints.search(program, &self.stage, is_root_only, patience)?;
+            let search = checkpoints.search(program, &self.stage, is_root_only, time_left)?;
             let stock = Stock {
                 is_root_refused: refusal.as_ref().is_some_and(|(opening, _)| opening.slot == 0),
                 deepest: search.deepest.as_ref().map(|found| found.opening.slot),
@@ -114,13 +114,13 @@ impl<'a> FastPath<'a> {
             };
             let (refused, reason) = refusal.unzip();
             match route::choose(stock) {
-                Choice::WaitForRoot => checkpoints.wait_for_root(program.root, patience)?,
+                Choice::WaitForRoot => checkpoints.wait_for_root(program.root, time_left)?,
                 Choice::Take(Route::Plain) => return Ok(Start::plain(reason)),
                 Choice::Take(route) => {
                     let refused = refused.map(|opening| opening.cut.offset);
                     let refused = if is_root_only { Some(0) } else { refused };
                     let (mut steps, left_out) = self.steps(&search, refused);
-                    self.place_macros(&mut steps, &search, ambition, patience);
+                    self.place_macros(&mut steps, &search, ambition, time_left);
                     let plan = Plan {
                         request: self.request.clone(),
                         macros: program.macros.clone(),
@@ -169,7 +169,7 @@ impl<'a> FastPath<'a> {
         steps: &mut [Step],
         search: &Search,
         ambition: Ambition,
-        patience: Patience,
+        time_left: TimeLeft,
     ) {
         let (program, Compile { source, options, .. }) = (&self.program, self.compile);
         if steps.is_empty() || program.macros.is_empty() {
@@ -186,7 +186,7 @@ impl<'a> FastPath<'a> {
             } else if cut.includes == 0 && !self.has_forced_includes() {
                 return false;
             }
-            match search.recall(cut, name, patience) {
+            match search.recall(cut, name, time_left) {
                 Some(Recalled::NotNeeded) => false,
                 // If the guess cannot say where, it may be anywhere.
                 Some(Recalled::NeededBefore(end)) => guess(cut, name) || !guess(end, name),

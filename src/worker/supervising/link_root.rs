@@ -5,7 +5,6 @@ use super::fast_path::Start;
 use super::route::Route;
 use super::zygote::Zygote;
 use crate::codec::digest;
-use crate::model::split::Split;
 use crate::model::{Assumption, Link, Request};
 use crate::reuse::tree::Program;
 use crate::worker::messages::Order;
@@ -18,9 +17,7 @@ pub fn program(
     zygote: &Zygote,
     broken: &[Assumption],
 ) -> Option<Arc<Program>> {
-    let is_plain = request.is_repeatable()
-        && request.unfamiliar_options().next().is_none()
-        && link.codegen_options.split == Split::Off;
+    let is_plain = request.is_repeatable() && request.unfamiliar_options().next().is_none();
     (is_plain && broken.is_empty()).then(|| {
         let options: Vec<_> = link.codegen_options.words().collect();
         let root = digest(&(

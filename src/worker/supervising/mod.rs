@@ -21,7 +21,7 @@ mod zygote;
 pub use startup::forget_the_host;
 
 use crate::error::{Error, ErrorKind};
-use crate::protocol::{Channel, FOREVER, Patience, View, handshake};
+use crate::protocol::{Channel, FOREVER, TimeLeft, View, handshake};
 use budget::{Budget, Supply};
 use checkpoints::Checkpoints;
 use hosts::{Hosts, LINGER};
@@ -100,7 +100,7 @@ impl Supervisor {
         ids: (u32, u32),
     ) {
         self.while_wanted(scope, Duration::ZERO, || {
-            if !control.has_news(TICK) {
+            if !control.is_readable(TICK) {
                 return true;
             }
             let Ok(((), passed)) = control.receive_with(FOREVER) else { return false };
@@ -148,10 +148,10 @@ fn cannot_start(cause: impl std::fmt::Display) -> Error {
     ErrorKind::Unavailable.because(format!("cannot start the compiler's process: {cause}"))
 }
 
-/// `None` if `patience` ends first.
-fn lock_within<'a, T>(mutex: &'a Mutex<T>, patience: Patience) -> Option<MutexGuard<'a, T>> {
+/// `None` if `time_left` ends first.
+fn lock_within<'a, T>(mutex: &'a Mutex<T>, time_left: TimeLeft) -> Option<MutexGuard<'a, T>> {
     loop {
-        if let Some(guard) = mutex.try_lock_for(patience()?) {
+        if let Some(guard) = mutex.try_lock_for(time_left()?) {
             return Some(guard);
         }
     }

@@ -1,7 +1,7 @@
 //! The right to run a compile. All hosts together get as many as they have cores.
 
 use crate::machine;
-use crate::protocol::Patience;
+use crate::protocol::TimeLeft;
 use parking_lot::{Condvar, Mutex};
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
@@ -94,7 +94,7 @@ pub struct Permit(Arc<Permits>, u64);
 
 impl Permits {
     /// `None` if the job is cancelled first.
-    pub fn take(self: &Arc<Self>, applicant: Applicant, patience: Patience) -> Option<Permit> {
+    pub fn take(self: &Arc<Self>, applicant: Applicant, time_left: TimeLeft) -> Option<Permit> {
         let mut queue = self.queue.lock();
         queue.issued += 1;
         let number = queue.issued;
@@ -108,7 +108,7 @@ impl Permits {
             }
             let wait = queue.time_to_next_change(now);
             self.changed.wait_for(&mut queue, wait);
-            is_wanted = patience().is_some();
+            is_wanted = time_left().is_some();
         }
         queue.waiting.retain(|other| other.number != number);
         self.changed.notify_all();

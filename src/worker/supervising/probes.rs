@@ -54,7 +54,7 @@ pub fn broken(
     }
     // Whoever runs the probes may be waiting for all permits to return.
     watch.return_permit();
-    let mut known = lock_within(&zygote.broken, &|| watch.patience()).ok_or(Setback::Cancelled)?;
+    let mut known = lock_within(&zygote.broken, &|| watch.time_left()).ok_or(Setback::Cancelled)?;
     if let Some(known) = &*known {
         return Ok(known.clone());
     }

@@ -3,7 +3,7 @@
 use super::hosts::stat;
 use super::recovery::Setback;
 use crate::compiler::files::memory_file;
-use crate::protocol::{Broken, Channel, Patience, within};
+use crate::protocol::{Broken, Channel, TimeLeft, within};
 use crate::worker::messages::{ForkNow, Forked};
 use bstr::BString;
 use parking_lot::Mutex;
@@ -101,13 +101,13 @@ pub struct Fork {
 }
 
 impl Forker {
-    pub fn fork(&self, is_spare: bool, patience: Patience) -> Result<Fork, Setback> {
+    pub fn fork(&self, is_spare: bool, time_left: TimeLeft) -> Result<Fork, Setback> {
         let refused = |error: io::Error| Setback::refused(&error);
         let (channel, forks_end) = Channel::pair().map_err(refused)?;
         let (announcements, forkers_end) = Channel::pair().map_err(refused)?;
         let printed = memory_file(b"").map_err(refused)?;
         let passed = [forks_end.as_fd(), printed.as_fd(), forkers_end.as_fd()];
-        match self.control.send_with(&ForkNow { is_spare }, &passed, patience) {
+        match self.control.send_with(&ForkNow { is_spare }, &passed, time_left) {
             Ok(()) => drop((forks_end, forkers_end)),
             Err(Broken::Closed) => return Err(Setback::ForkerLost),
             Err(Broken::GaveUp) => return Err(Setback::Cancelled),
@@ -119,7 +119,7 @@ impl Forker {
 impl Fork {
     /// After its last report it may still note which pages it used.
     pub fn let_finish(self) {
-        self.channel.has_news(Duration::from_millis(100));
+        self.channel.is_readable(Duration::from_millis(100));
     }
 
     /// What it has written to its standard streams.

@@ -111,11 +111,11 @@ impl<'a> Serving<'a> {
         *progress =
             Progress { route, position: Position { checkpoint, _root_claim: root_claim }, cuts };
 
-        let (start, patience) = (Instant::now(), &|| watch.patience());
+        let (start, time_left) = (Instant::now(), &|| watch.time_left());
         let mut fork = match &progress.position.checkpoint {
             Some(checkpoint) if let Some(spare) = checkpoints.take_spare(checkpoint) => spare,
-            Some(checkpoint) => checkpoint.process.forker.fork(false, patience)?,
-            None => self.zygote.forker.fork(false, patience)?,
+            Some(checkpoint) => checkpoint.process.forker.fork(false, time_left)?,
+            None => self.zygote.forker.fork(false, time_left)?,
         };
         let order = match order {
             Some(order) => order,
@@ -134,7 +134,7 @@ impl<'a> Serving<'a> {
                 && is_last(&checkpoint.opening)
                 && let Some(most) = supervisor.permits.room_for_spares()
             {
-                checkpoints.prepare_spare(checkpoint, most, patience);
+                checkpoints.prepare_spare(checkpoint, most, time_left);
             }
         });
         let printed = fork.printed();
@@ -159,7 +159,7 @@ impl<'a> Serving<'a> {
         };
         let examine = || FastPath::new(checkpoints, (self.request, compile), &self.zygote, broken);
         match self.fast_path.get_or_insert_with(examine) {
-            Ok(fast_path) => fast_path.start(ambition, &|| watch.patience()),
+            Ok(fast_path) => fast_path.start(ambition, &|| watch.time_left()),
             Err(reason) => Ok(Start::plain(Some(reason.clone()))),
         }
     }

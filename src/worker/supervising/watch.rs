@@ -88,7 +88,7 @@ impl<'a> Watch<'a> {
     }
 
     fn wait_for_permit(&self, applicant: Applicant) -> Result<(), Setback> {
-        let permit = self.supervisor.permits.take(applicant, &|| self.patience());
+        let permit = self.supervisor.permits.take(applicant, &|| self.time_left());
         self.permit.replace(Some(permit.ok_or(Setback::Cancelled)?));
         Ok(())
     }
@@ -102,13 +102,13 @@ impl<'a> Watch<'a> {
     }
 
     /// It lasts until the host hangs up.
-    pub fn patience(&self) -> Option<Duration> {
-        let has_hung_up = self.channel.has_news(Duration::ZERO);
+    pub fn time_left(&self) -> Option<Duration> {
+        let has_hung_up = self.channel.is_readable(Duration::ZERO);
         (!has_hung_up && !self.host.has_ended()).then_some(HEARTBEAT)
     }
 
     /// The same, and until memory runs out. It tells the host while the process works.
-    pub fn patience_with(&self, process: &Process) -> Option<Duration> {
+    pub fn time_left_with(&self, process: &Process) -> Option<Duration> {
         if self.last_check.get().elapsed() >= WATCHDOG_INTERVAL {
             self.last_check.set(Instant::now());
             let ((ticks, size), (told_at, told_ticks)) =
@@ -123,7 +123,7 @@ impl<'a> Watch<'a> {
                 self.last_heartbeat.set((Instant::now(), ticks));
             }
         }
-        self.patience().and(Some(WATCHDOG_INTERVAL))
+        self.time_left().and(Some(WATCHDOG_INTERVAL))
     }
 
     fn limit_to_end_it_for(&self) -> Option<limits::Limit> {
@@ -149,7 +149,7 @@ impl<'a> Watch<'a> {
     }
 
     pub fn reply(&self, reply: &Reply) {
-        let _ = self.channel.send(reply, &|| self.patience());
+        let _ = self.channel.send(reply, &|| self.time_left());
     }
 
     pub fn why_it_gave_up(&self) -> Setback {

@@ -10,7 +10,7 @@ use crate::compiler::stage::TEMPORARY_ROOT;
 use crate::error::ErrorKind;
 use crate::model::assumptions::{TESTED_HIP, TESTED_LLVM};
 use crate::model::{Assumption, Context, Installation, cxx};
-use crate::protocol::{Broken, Channel, FOREVER, Patience};
+use crate::protocol::{Broken, Channel, FOREVER, TimeLeft};
 use crate::worker::messages::{Loaded, Toolchain};
 use bstr::{BString, ByteSlice};
 use parking_lot::Mutex;
@@ -58,7 +58,7 @@ impl Zygotes {
         let zygote = self.find_or_start(context).map_err(|error| Setback::refused(&error))?;
         // There is time for this while it loads.
         zygote.root_names();
-        match zygote.wait_until_loaded(&|| watch.patience()).ok_or(Setback::Cancelled)? {
+        match zygote.wait_until_loaded(&|| watch.time_left()).ok_or(Setback::Cancelled)? {
             Ok(_) => Ok(zygote),
             Err(error) => Err(Setback::Failed(error.clone())),
         }
@@ -126,13 +126,13 @@ impl Zygote {
         })
     }
 
-    /// `None` if `patience` ends first.
-    fn wait_until_loaded(&self, patience: Patience) -> Option<&Loaded> {
-        let _loading = lock_within(&self.loading, patience)?;
+    /// `None` if `time_left` ends first.
+    fn wait_until_loaded(&self, time_left: TimeLeft) -> Option<&Loaded> {
+        let _loading = lock_within(&self.loading, time_left)?;
         if let Some(loaded) = self.loaded.get() {
             return Some(loaded);
         }
-        let loaded = match self.forker.control.receive(patience) {
+        let loaded = match self.forker.control.receive(time_left) {
             Ok(loaded) => loaded,
             Err(Broken::GaveUp) => return None,
             Err(Broken::Closed) => Err(ErrorKind::Compilation.because(format!(

@@ -44,7 +44,7 @@ struct Comparison {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct Totals {
     compiles: Vec<Comparison>,
     links_left_out: usize,
     /// These two add up the compiles that succeed on both libraries.
@@ -73,7 +73,7 @@ pub fn main(files: &[PathBuf], targets: &[Target], format: Format) -> Result {
         let cases = groups.entry(Surroundings::of(&record)).or_default();
         cases.extend(record.targets_or(targets)?.iter().map(case));
     }
-    let report = Report::new(run(groups)?, links_left_out);
+    let report = Totals::new(run(groups)?, links_left_out);
     format.print(&report, &report.text())?;
     let is_fault = |verdict| matches!(verdict, Verdict::Different | Verdict::OnlyOursFails);
     Ok(output::status(!report.compiles.iter().any(|compile| is_fault(compile.verdict))))
@@ -145,7 +145,7 @@ impl Comparison {
     }
 }
 
-impl Report {
+impl Totals {
     fn new(compiles: Vec<Comparison>, links_left_out: usize) -> Self {
         let seconds = |time: fn(&Comparison) -> f64| {
             let timed = compiles.iter().filter(|c| c.amd_error.is_none() && c.our_error.is_none());

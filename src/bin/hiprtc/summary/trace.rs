@@ -1,13 +1,13 @@
 //! A tally as a timeline in Chrome's Trace Event format, with a track for each thread.
 
-use hiprtc::internal::tally::{Entry, Tally};
+use hiprtc::internal::tally::{Tally, TallyRow};
 use serde_json::json;
 use std::path::Path;
 use std::{fs, io};
 
 pub fn write(file: &Path, tally: &Tally) -> io::Result<()> {
     let origin = tally.entries.iter().map(|entry| entry.start).min().unwrap_or_default();
-    let event = |entry: &Entry| {
+    let event = |entry: &TallyRow| {
         json!({
             "name": entry.title,
             "cat": entry.served_by.to_string(),

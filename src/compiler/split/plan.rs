@@ -7,22 +7,12 @@
 //! Each kernel must also keep its LDS and scratch sizes. [`Stage`] says what that takes.
 
 use super::calls::{self, Inlined};
-use crate::formats::bitcode::{Global, Treatment, Value};
+use crate::formats::bitcode::{Global, Value};
+use crate::model::split::{Group, Indivisible, Stage, Treatment};
 use std::cmp::Reverse;
 
 /// Each group costs a thread, and a copy of the module's declarations and constants.
 const MOST_GROUPS: usize = 256;
-
-/// How far a module has come when it is split.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
-    /// The optimiser drops LDS that no kernel reads, and inlines a function by how many call it.
-    /// So kernels stay together that share LDS, or a function whose inlining is in doubt.
-    Unoptimised,
-    /// The code generator lays out the LDS of all functions as one, and fits each function to its
-    /// callers. So the kernels that still call a function stay in the first group.
-    Optimised,
-}
 
 impl Stage {
     /// A group of fewer instructions than this does not repay the start of its job.
@@ -32,28 +22,6 @@ impl Stage {
             Self::Optimised => 200,
         }
     }
-}
-
-pub struct Group {
-    pub kernels: usize,
-    /// One for each global of the module.
-    pub treatments: Vec<Treatment>,
-}
-
-/// Why one group is all that there is.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Indivisible {
-    #[error("it has fewer than two kernels")]
-    OneKernel,
-    #[error("it is too small to gain")]
-    TooSmall,
-    #[error("its kernels all share static variables or call functions")]
-    Entangled,
-    /// The module may yet be split once it is optimised.
-    #[error("its kernels must be optimised together")]
-    OptimisedTogether,
-    #[error("it has an alias")]
-    Alias,
 }
 
 /// At most `most` groups of about equal size. The result depends on nothing but the arguments.
