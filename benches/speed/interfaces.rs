@@ -45,9 +45,14 @@ pub fn rows() -> Vec<Row> {
     ];
     let mut rows = Vec::new();
     for (name, job, rounds) in programs {
-        let settled = |time| (sandbox.settle(), time).1;
+        let settled = |time| {
+            sandbox.settle();
+            time
+        };
+        // This process has another working folder than the other two, and so its own checkpoints.
         for _ in 0..rounds / 3 {
             settled(time(&mut ours, &job.unique()) + through_command_line(&sandbox, &job.unique()));
+            settled(through_rust(&job.unique()));
         }
         let rust = medians(rounds, || {
             (settled(time(&mut ours, &job.unique())), settled(through_rust(&job.unique())))

@@ -12,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let _ = record::Record::parse(data);
     if let Ok(module) = bitcode::Module::parse(data) {
         let _ = (module.symbols().count(), module.pointers(|_| true), module.has_source_offsets());
-        let _ = module.values();
+        let _ = module.pruned(|name| name.len() % 2 == 1, 4 * data.len());
         assert!(module.last_body().is_none_or(|body| data.get(body).is_some()));
     }
 });

@@ -3,7 +3,7 @@
 #![no_main]
 
 use bstr::BString;
-use hiprtc::internal::macros::{self, Macros};
+use hiprtc::internal::macros::Macros;
 use hiprtc::internal::options::Options;
 use hiprtc::internal::stage::{Stage, Staged};
 use hiprtc::internal::{
@@ -28,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         assert!(data[..cut.offset].ends_with(b"\n"));
         let _ = parts::check_scratch_space(data, cut);
         let (part, rest) =
-            (parts::part(&source, Default::default(), cut, 1), parts::rest(&source, cut));
+            (parts::part(&source, data, Default::default(), cut, 1), parts::rest(&source, data, cut));
         assert!(part.len() + rest.len() > data.len());
     }
     let options =
@@ -39,10 +39,14 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         target: "gfx90a".parse().unwrap(),
         product: Product::Code,
     };
-    let moved = Macros::movable(&compile, |name| cxx::mentions(&words[0], name));
-    // Each definition stays on its own line, after the one that names their place.
-    let count = moved.names().count();
-    assert_eq!(count_lines(&moved.directives()), count + count.min(1));
+    let mut moved = Macros::movable(&compile, |name| cxx::mentions(&words[0], name));
+    let options = moved.names().count();
+    moved.add_settings(&compile, |_| false);
+    // Each definition stays on its own line, after the one that names its place.
+    assert_eq!(count_lines(&moved.directives()), 2 * moved.names().count());
+    let rest = moved.taken_out_of(data);
+    assert_eq!(count_lines(&rest), count_lines(data));
+    assert_eq!(rest.len() < data.len(), moved.names().count() > options);
     if let Ok(stage) = Stage::in_memory(&compile.source) {
         assert!(stage.find(&[b"../", data].concat()).1 == Staged::Nothing);
         log::without_stage(data, &stage);
@@ -50,7 +54,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
 
     let text = String::from_utf8_lossy(data);
     names::key_of_symbol(&text);
-    let _ = (macros::check_log(&text), parts::check_log(&text), log::last_words(data));
+    let _ = (moved.check_log(&text), parts::check_log(&text), log::last_words(data));
     advice::with_advice(log::readable(&text, &compile), HipVersion::release(6, 3));
     assert_eq!(log::renamed(&text, "a", "a"), text);
     log::without_comgrs_folders(data, "/tmp".as_ref());
