@@ -11,6 +11,8 @@ fn main() -> io::Result<()> {
     println!("cargo::rustc-env=HIPRTC_BUILD_ID={}", &sources.finalize().to_hex()[..16]);
 
     println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libhiprtc.so.7");
+    // `dlclose` must not unmap us. See `loaded::stay_loaded`.
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
     // COMGR must bind to the worker's own `open` and `stat`.
     println!("cargo::rustc-link-arg-bins=-rdynamic");
 

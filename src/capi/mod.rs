@@ -15,9 +15,10 @@ mod status;
 mod switching;
 
 use crate::error::{Error, ErrorKind};
-use crate::host::{connection, executable, journal};
+use crate::host::{executable, journal};
 use crate::model::limits::{self, Limit};
 use crate::settings::Settings;
+use crate::toolchain::{link_map, loaded, redirect};
 use status::Status;
 use std::ffi::{c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -26,24 +27,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 #[unsafe(link_section = ".init_array")]
 static ON_LOAD: extern "C" fn() = {
     extern "C" fn on_load() {
-        if crate::toolchain::loaded::own_library().is_some() {
+        if loaded::own_library().is_some() {
+            loaded::stay_loaded();
             executable::hold_the_original();
         }
-        crate::toolchain::redirect::on_library_load();
+        redirect::on_library_load();
         registry::survive_forks();
-        crate::toolchain::link_map::survive_forks();
+        link_map::survive_forks();
     }
     on_load
-};
-
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static ON_UNLOAD: extern "C" fn() = {
-    extern "C" fn on_unload() {
-        connection::dismiss_the_private_supervisor();
-        executable::release_the_original();
-    }
-    on_unload
 };
 
 fn guard(call: impl FnOnce() -> Result<(), Status>) -> Status {

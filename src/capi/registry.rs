@@ -49,7 +49,7 @@ pub fn remove(handle: Handle) -> Option<Object> {
 /// Holds the lock across each `fork`, so that a child never finds it taken.
 pub fn survive_forks() {
     thread_local! {
-        // With no destructor, which would keep the library from being unloaded.
+        // It has no destructor, so it still works when an exit handler forks.
         static HELD: Cell<Option<ManuallyDrop<MutexGuard<'static, Registry>>>> = const { Cell::new(None) };
     }
     extern "C" fn before() {
@@ -58,6 +58,6 @@ pub fn survive_forks() {
     extern "C" fn after() {
         drop(HELD.take().map(ManuallyDrop::into_inner));
     }
-    // SAFETY: the C library forgets these handlers when it unloads us.
+    // SAFETY: the handlers stay mapped, and each `after` runs on the thread of its `before`.
     unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
 }

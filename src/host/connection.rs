@@ -182,9 +182,3 @@ impl Address {
         self.view.difference(&process).map_or(obstacle, |part| Obstacle::OddThread(part.into()))
     }
 }
-
-pub fn dismiss_the_private_supervisor() {
-    if let Some(mut supervisor) = PRIVATE.existing() {
-        supervisor.take();
-    }
-}

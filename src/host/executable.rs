@@ -19,7 +19,7 @@ static ORIGINAL: OnceLock<Option<Executable>> = OnceLock::new();
 #[derive(Clone)]
 pub struct Executable {
     pub path: PathBuf,
-    /// A descriptor that stays open until the library is unloaded, with the identity of its file.
+    /// A descriptor that we never close, with the identity of its file.
     held: Option<(RawFd, (u64, u64))>,
 }
 
@@ -65,17 +65,6 @@ pub fn preferred_file() -> Option<(u64, u64)> {
         .filter(|original| chosen.as_ref().is_none_or(|path| *path == original.path));
     let of_chosen = || chosen.as_ref()?.metadata().ok().map(|file| (file.dev(), file.ino()));
     original.and_then(|original| Some(original.held?.1)).or_else(of_chosen)
-}
-
-/// For a library that is being unloaded.
-pub fn release_the_original() {
-    let original = ORIGINAL.get().and_then(Option::as_ref);
-    if let Some((descriptor, held)) = original.and_then(|original| original.held)
-        && leads_to(&path_of(descriptor), held)
-    {
-        // SAFETY: it is still our descriptor, and each later use checks what it leads to.
-        unsafe { libc::close(descriptor) };
-    }
 }
 
 /// The programs to try in turn, and in their places why others are not tried.

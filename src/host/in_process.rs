@@ -6,7 +6,6 @@ use crate::compiler::Compiler;
 use crate::error::{ErrorKind, Result};
 use crate::model::{Outcome, Request, ServedBy};
 use crate::toolchain::loaded;
-use libloading::os::unix::Library;
 use std::fs::canonicalize;
 
 pub fn run(request: &Request) -> Outcome {
@@ -27,13 +26,6 @@ fn try_run(request: &Request) -> Result<Outcome> {
             other.display()
         );
         return Err(ErrorKind::Unavailable.because(cause));
-    }
-    if let Some(own) = loaded::own_library() {
-        // What follows leaves destructors of ours in the calling thread, so we must stay loaded.
-        // SAFETY: the library is loaded already, so no code runs.
-        let _ = unsafe {
-            Library::open(Some(own), libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE)
-        };
     }
     let scratch = Scratch::create()?;
     scratch.sweep_neighbours();

@@ -12,7 +12,7 @@ use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 
 thread_local! {
-    /// An `errno`. A value with a destructor would keep the library from being unloaded.
+    /// The `errno` of the last passing fault.
     static FAULT: Cell<Option<i32>> = const { Cell::new(None) };
 }
 

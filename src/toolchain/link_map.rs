@@ -30,7 +30,7 @@ pub fn survive_forks() {
     extern "C" fn in_child() {
         IS_LOCK_IN_DOUBT.store(true, SeqCst);
     }
-    // SAFETY: the C library forgets the handler when it unloads us.
+    // SAFETY: the handler stays mapped, and only stores to an atomic.
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
 }
 
@@ -62,8 +62,6 @@ fn is_lock_stuck() -> bool {
         while !thread.is_finished() && start.elapsed() < LONGEST_HOLD {
             thread::sleep(start.elapsed() / 2);
         }
-        // Its code must not be running when this library is unloaded.
-        thread.is_finished().then(|| thread.join());
     }
     IS_LOCK_IN_DOUBT.load(SeqCst)
 }

@@ -2,6 +2,7 @@
 
 use super::link_map;
 use crate::codec::as_path;
+use libloading::os::unix::Library;
 use object::elf::{self, Dyn64, DynamicTag, FileHeader64, Sym64};
 use object::read::elf::{GnuHashTable, HashTable};
 use object::{NativeEndian, pod};
@@ -37,6 +38,24 @@ pub fn own_library() -> Option<&'static Path> {
         own
     };
     PATH.get_or_init(find).as_deref()
+}
+
+/// Keeps `dlclose` from unmapping the shared library that holds this code. Threads keep our
+/// destructors, AMD's redirected symbols lead to us, and statics own descriptors.
+///
+/// `libhiprtc.so` is linked with `-z nodelete`, so this acts only in another library that has the
+/// crate linked in.
+pub fn stay_loaded() {
+    let mut is_marked = false;
+    for_each_object(|object| {
+        let has_flag = |flags| flags & elf::DF_1_NODELETE.0 != 0;
+        is_marked |= object.is_ours() && object.values(elf::DT_FLAGS_1).any(has_flag);
+    });
+    if let Some(own) = own_library().filter(|_| !is_marked) {
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+        // SAFETY: the library is this one, so nothing is loaded.
+        let _ = unsafe { Library::open(Some(own), flags) };
+    }
 }
 
 /// The file that holds this code, by its real path.

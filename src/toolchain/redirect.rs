@@ -17,8 +17,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 
-/// For the rest of the process's life, in which this library must stay loaded. Preloading the
-/// library turns it on too.
+/// For the rest of the process's life. Preloading the library turns it on too.
 pub fn turn_on() {
     IS_ON.store(true, Relaxed);
 }

@@ -55,7 +55,7 @@ pub fn this_process() -> Result<Vec<Variable>, SwitchError> {
         if let Some(rival) = redirect::rivals().into_iter().next() {
             return Err(SwitchError::TooLate(rival));
         }
-        let flags = libc::RTLD_NOW | libc::RTLD_NOLOAD | libc::RTLD_GLOBAL | libc::RTLD_NODELETE;
+        let flags = libc::RTLD_NOW | libc::RTLD_NOLOAD | libc::RTLD_GLOBAL;
         // SAFETY: the library is this one, so nothing is loaded and no initialiser runs.
         unsafe { Library::open(Some(library), flags) }?;
         redirect::turn_on();
