@@ -58,6 +58,7 @@ pub mod internal {
     pub use crate::capi::{extensions, link, program};
     pub use crate::codec::{BUILD_ID, as_path};
     pub use crate::compiler::{advice, files, log, stage};
+    pub use crate::machine::core_count;
     pub use crate::model::{
         Compile, Context, HipVersion, Product, Request, Source, Task, cxx, limits, names, options,
     };

@@ -12,6 +12,7 @@ mod help;
 mod in_process;
 pub mod journal;
 mod launch;
+pub mod parallel;
 mod pool;
 mod scratch;
 mod split;
@@ -47,19 +48,7 @@ pub fn find_context(deadline: &Deadline) -> Result<Context> {
 /// Serves the requests in parallel, and gives their outcomes in order.
 pub fn serve_all(requests: Vec<Request>, settings: &Settings, deadline: &Deadline) -> Vec<Outcome> {
     let requests: Vec<_> = requests.into_iter().map(Arc::new).collect();
-    // Scoped threads would leave a destructor in the caller's thread, to run after a `dlclose`.
-    let spawn = |(index, request): (usize, &Arc<Request>)| {
-        let (request, settings, deadline) =
-            (index > 0).then(|| (request.clone(), settings.clone(), deadline.clone()))?;
-        std::thread::Builder::new().spawn(move || serve(&request, &settings, &deadline)).ok()
-    };
-    let threads: Vec<_> = requests.iter().enumerate().map(spawn).collect();
-    let outcome = |(request, thread): (_, Option<std::thread::JoinHandle<_>>)| {
-        thread
-            .and_then(|thread| thread.join().ok())
-            .unwrap_or_else(|| serve(request, settings, deadline))
-    };
-    requests.iter().zip(threads).map(outcome).collect()
+    parallel::map(&requests, requests.len(), |request| serve(request, settings, deadline))
 }
 
 fn serve(given: &Arc<Request>, settings: &Settings, deadline: &Deadline) -> Outcome {

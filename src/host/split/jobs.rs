@@ -2,14 +2,13 @@
 
 use super::obstacles::Obstacle;
 use crate::error::ErrorKind;
-use crate::host::Run;
+use crate::host::{Run, parallel};
 use crate::model::split::{Division, Group, Split, SplitJob, Stage, Step};
 use crate::model::{Compile, Input, Options, Outcome, Product, Request, Task};
 use bstr::BString;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
-use std::{io, panic, thread};
 
 /// Why a split compile does not go on.
 pub enum Stop {
@@ -138,22 +137,12 @@ fn union(mut all: Vec<Input>, more: Vec<Input>) -> Vec<Input> {
     all
 }
 
-/// Gives each item a thread. Of several stops, a failure comes before a reason to start again.
+/// Works on all items at once. If several stop, a failure is preferred to an obstacle.
 pub fn in_parallel<T: Sync, R: Send>(
     items: &[T],
     work: impl Fn(&T) -> Result<R, Stop> + Sync,
 ) -> Result<Vec<R>, Stop> {
-    let work = &work;
-    // Scoped threads would leave a destructor in the caller's thread, to run after a `dlclose`.
-    // SAFETY: what the threads borrow outlives them, as each is joined before anything can unwind.
-    let spawn = |item| unsafe { thread::Builder::new().spawn_unchecked(move || work(item)) };
-    let threads: Vec<_> = items.iter().map(spawn).collect();
-    let ends: Vec<_> = threads.into_iter().map(|thread| thread.map(|t| t.join())).collect();
-    let result = |(item, end): (_, io::Result<thread::Result<_>>)| match end {
-        Ok(end) => end.unwrap_or_else(|cause| panic::resume_unwind(cause)),
-        Err(_no_thread) => work(item),
-    };
-    let mut results: Vec<_> = items.iter().zip(ends).map(result).collect();
+    let mut results = parallel::map(items, items.len(), work);
     results.sort_by_key(|result| !matches!(result, Err(Stop::Failed(_))));
     results.into_iter().collect()
 }

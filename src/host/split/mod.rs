@@ -1,5 +1,7 @@
 //! One program as several jobs: the front end, one for each group of its kernels, and a link.
 
+#![forbid(unsafe_code)]
+
 mod jobs;
 mod obstacles;
 
