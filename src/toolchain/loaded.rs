@@ -89,6 +89,8 @@ pub fn constant_segments(address: usize) -> Vec<Range<usize>> {
 }
 
 /// The program or a library, as the loader has mapped it. Reading it allocates nothing.
+///
+/// [`redirect`](super::redirect) writes to symbol tables, so no reference into one leaves a method.
 pub(super) struct Object<'a> {
     /// Empty for the program.
     pub path: &'a Path,
@@ -96,6 +98,17 @@ pub(super) struct Object<'a> {
     pub base: u64,
     segments: &'a [libc::Elf64_Phdr],
 }
+
+/// A function that an object exports.
+pub(super) struct Function<'a> {
+    pub name: &'a [u8],
+    /// The symbol's `st_value`: the function's address, less the object's base.
+    pub value: u64,
+    /// Where that field lies in the object's symbol table.
+    pub address_of_value: u64,
+}
+
+type Symbol = Sym64<NativeEndian>;
 
 impl<'a> Object<'a> {
     pub fn is_ours(&self) -> bool {
@@ -111,44 +124,60 @@ impl<'a> Object<'a> {
 
     /// The strings that the dynamic section has for `tag`, such as the names of `DT_NEEDED`.
     pub fn strings(&self, tag: DynamicTag) -> impl Iterator<Item = &'a [u8]> {
-        self.values(tag).filter_map(|offset| self.string(offset))
+        self.values(tag).filter_map(|offset| string_at(self.string_table()?, offset))
     }
 
-    /// The functions that it exports, by name.
-    pub fn functions(&self) -> impl Iterator<Item = (&'a [u8], &'a Sym64<NativeEndian>)> {
-        let exported = self.symbols().unwrap_or_default().iter().filter(|symbol| {
-            symbol.st_type() == elf::STT_FUNC && symbol.st_shndx.get(NativeEndian) != elf::SHN_UNDEF
-        });
-        exported.filter_map(|symbol| {
-            Some((self.string(symbol.st_name.get(NativeEndian).into())?, symbol))
+    pub fn functions(&self) -> impl Iterator<Item = Function<'a>> {
+        let symbols = self.table_address(elf::DT_SYMTAB);
+        let names = self.string_table();
+        (0..self.symbol_count().unwrap_or(0)).filter_map(move |index| {
+            let size = size_of::<Symbol>() as u64;
+            let address = symbols? + u64::from(index) * size;
+            let (symbol, _) = pod::from_bytes::<Symbol>(self.bytes(address, size)?).ok()?;
+            let is_defined = symbol.st_shndx.get(NativeEndian) != elf::SHN_UNDEF;
+            if symbol.st_type() != elf::STT_FUNC || !is_defined {
+                return None;
+            }
+            Some(Function {
+                name: string_at(names?, symbol.st_name.get(NativeEndian).into())?,
+                value: symbol.st_value.get(NativeEndian),
+                address_of_value: address + std::mem::offset_of!(Symbol, st_value) as u64,
+            })
         })
     }
 
     /// Only the hash table tells how many symbols there are.
-    fn symbols(&self) -> Option<&'a [Sym64<NativeEndian>]> {
+    fn symbol_count(&self) -> Option<u32> {
         type Elf = FileHeader64<NativeEndian>;
-        let count = match self.table(elf::DT_GNU_HASH) {
+        match self.hash_table(elf::DT_GNU_HASH) {
             Some(table) => GnuHashTable::<Elf>::parse(NativeEndian, table)
                 .ok()?
-                .symbol_table_length(NativeEndian)?,
-            None => HashTable::<Elf>::parse(NativeEndian, self.table(elf::DT_HASH)?)
-                .ok()?
-                .symbol_table_length(),
-        };
-        Some(pod::slice_from_bytes(self.table(elf::DT_SYMTAB)?, count as usize).ok()?.0)
+                .symbol_table_length(NativeEndian),
+            None => HashTable::<Elf>::parse(NativeEndian, self.hash_table(elf::DT_HASH)?)
+                .ok()
+                .map(|table| table.symbol_table_length()),
+        }
     }
 
-    fn string(&self, offset: u64) -> Option<&'a [u8]> {
-        let rest = self.table(elf::DT_STRTAB)?.get(offset as usize..)?;
-        CStr::from_bytes_until_nul(rest).ok().map(CStr::to_bytes)
+    /// No entry gives its size. It ends with its segment, or earlier if the symbol table follows it.
+    fn hash_table(&self, tag: DynamicTag) -> Option<&'a [u8]> {
+        let start = self.table_address(tag)?;
+        let segment_end = self.end_of_segment(start)?;
+        let symbols = self.table_address(elf::DT_SYMTAB)?;
+        let end = if symbols > start { symbols.min(segment_end) } else { segment_end };
+        self.bytes(start, end - start)
     }
 
+    fn string_table(&self) -> Option<&'a [u8]> {
+        self.bytes(self.table_address(elf::DT_STRTAB)?, self.values(elf::DT_STRSZ).next()?)
+    }
+
+    /// Those of the dynamic section's entries that have `tag`.
     fn values(&self, tag: DynamicTag) -> impl Iterator<Item = u64> {
         let section = self.segments.iter().find(|segment| segment.p_type == libc::PT_DYNAMIC);
         let entries = section.and_then(|section| {
-            let bytes = self.bytes_from(self.base.wrapping_add(section.p_vaddr))?;
-            pod::slice_from_all_bytes::<Dyn64<NativeEndian>>(bytes.get(..section.p_memsz as usize)?)
-                .ok()
+            let bytes = self.bytes(self.base.wrapping_add(section.p_vaddr), section.p_memsz)?;
+            pod::slice_from_all_bytes::<Dyn64<NativeEndian>>(bytes).ok()
         });
         (entries.unwrap_or_default().iter())
             .map(|entry| (entry.d_tag.get(NativeEndian), entry.d_val.get(NativeEndian)))
@@ -157,19 +186,30 @@ impl<'a> Object<'a> {
     }
 
     /// The loader has added the base to a table's address, unless the dynamic section is read-only.
-    fn table(&self, tag: DynamicTag) -> Option<&'a [u8]> {
-        let address = self.values(tag).next()?;
-        self.bytes_from(address).or_else(|| self.bytes_from(self.base.wrapping_add(address)))
+    fn table_address(&self, tag: DynamicTag) -> Option<u64> {
+        let value = self.values(tag).next()?;
+        let candidates = [value, self.base.wrapping_add(value)];
+        candidates.into_iter().find(|address| self.segment_at(*address).is_some())
     }
 
-    /// From `address` to the end of its segment.
-    fn bytes_from(&self, address: u64) -> Option<&'a [u8]> {
+    fn end_of_segment(&self, address: u64) -> Option<u64> {
         let segment = self.segment_at(address)?;
-        let end = self.base.wrapping_add(segment.p_vaddr) + segment.p_memsz;
-        // SAFETY: the segment stays mapped for as long as the loader shows us the object, and
-        // callers read only the loader's tables in it.
-        Some(unsafe { std::slice::from_raw_parts(address as *const u8, (end - address) as usize) })
+        Some(self.base.wrapping_add(segment.p_vaddr) + segment.p_memsz)
     }
+
+    /// Part of one of the loader's tables. It is `None` unless it lies within one segment.
+    fn bytes(&self, address: u64, size: u64) -> Option<&'a [u8]> {
+        if size > self.end_of_segment(address)? - address {
+            return None;
+        }
+        // SAFETY: the segment stays mapped for as long as the loader shows us the object. Of its
+        // tables only that of symbols is written to, and a slice of that is dropped before then.
+        Some(unsafe { std::slice::from_raw_parts(address as *const u8, size as usize) })
+    }
+}
+
+fn string_at(table: &[u8], offset: u64) -> Option<&[u8]> {
+    CStr::from_bytes_until_nul(table.get(offset as usize..)?).ok().map(CStr::to_bytes)
 }
 
 /// In the order of loading. No library is unloaded meanwhile. `visitor` may call this again.
@@ -183,4 +223,27 @@ pub(super) fn for_each_object(mut visitor: impl FnMut(&Object)) {
         visitor(&Object { path: as_path(name.to_bytes()), base: info.dlpi_addr, segments });
         ControlFlow::Continue(())
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_function_has_the_address_that_the_loader_gives_it() {
+        // SAFETY: the name is a C string.
+        let expected = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"getppid".as_ptr()) };
+        let mut found = Vec::new();
+        for_each_object(|object| {
+            for function in object.functions().filter(|function| function.name == b"getppid") {
+                assert_eq!(
+                    object.bytes(function.address_of_value, 8).unwrap(),
+                    function.value.to_ne_bytes()
+                );
+                assert!(object.strings(elf::DT_SONAME).eq([b"libc.so.6"]));
+                found.push(object.base + function.value);
+            }
+        });
+        assert_eq!(found, [expected as u64]);
+    }
 }

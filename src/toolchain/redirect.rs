@@ -6,10 +6,9 @@
 //!
 //! The loader's audit interface could do the same, but not in a process that has already started.
 
-use super::loaded::{self, Object, for_each_object};
+use super::loaded::{self, Function, Object, for_each_object};
 use crate::codec::as_path;
-use object::NativeEndian;
-use object::elf::{DT_SONAME, Sym64};
+use object::elf::DT_SONAME;
 use rustix::mm::{MprotectFlags, mprotect};
 use std::ffi::CStr;
 use std::path::PathBuf;
@@ -26,8 +25,9 @@ pub fn is_on() -> bool {
     IS_ON.load(Relaxed)
 }
 
-/// The loader's lock keeps two calls apart. This can run before the initialisers of any library,
-/// this one and an allocator's among them, so it allocates nothing.
+/// Redirects the libraries that were loaded since the last call. The loader's lock keeps two calls
+/// apart. This can run before the initialisers of any library, this one and an allocator's among
+/// them, so it allocates nothing.
 pub fn on_library_load() {
     static LOAD_COUNT: AtomicU64 = AtomicU64::new(0);
     super::link_map::trust_the_lock();
@@ -85,33 +85,36 @@ fn may_be_hiprtc(object: &Object) -> bool {
     object.strings(DT_SONAME).any(is_amds) && !object.is_ours()
 }
 
-fn calls<'a>(object: &Object<'a>) -> impl Iterator<Item = (&'a [u8], &'a Sym64<NativeEndian>)> {
-    object.functions().filter(|(name, _)| name.starts_with(b"hiprtc"))
+fn calls<'a>(object: &Object<'a>) -> impl Iterator<Item = Function<'a>> {
+    object.functions().filter(|function| function.name.starts_with(b"hiprtc"))
 }
 
 fn redirect(theirs: &Object, ours: &Object) -> rustix::io::Result<()> {
-    for (name, symbol) in calls(theirs) {
-        let Some((_, own)) = calls(ours).find(|(own, _)| *own == name) else { continue };
+    for function in calls(theirs) {
+        let Some(own) = calls(ours).find(|own| own.name == function.name) else { continue };
         // The loader adds the library's base to a symbol's value, and lets the sum wrap.
-        let address = ours.base.wrapping_add(own.st_value.get(NativeEndian));
-        let value = address.wrapping_sub(theirs.base);
-        if symbol.st_value.get(NativeEndian) != value {
-            overwrite(theirs, (&raw const symbol.st_value).expose_provenance(), value)?;
+        let value = ours.base.wrapping_add(own.value).wrapping_sub(theirs.base);
+        if function.value != value {
+            set_value(theirs, &function, value)?;
         }
     }
     Ok(())
 }
 
 /// The mapping is private, so the library's file does not change.
-fn overwrite(object: &Object, address: usize, value: u64) -> rustix::io::Result<()> {
-    let flags = object.segment_at(address as u64).ok_or(rustix::io::Errno::FAULT)?.p_flags;
+fn set_value(object: &Object, function: &Function, value: u64) -> rustix::io::Result<()> {
+    let segment = object.segment_at(function.address_of_value);
+    let flags = segment.ok_or(rustix::io::Errno::FAULT)?.p_flags;
     let mut access = MprotectFlags::READ;
     access.set(MprotectFlags::WRITE, flags & libc::PF_W != 0);
     access.set(MprotectFlags::EXEC, flags & libc::PF_X != 0);
+    let address = function.address_of_value as usize;
     let page_size = rustix::param::page_size();
     let page = (address - address % page_size) as *mut _;
-    // SAFETY: the address is that of an aligned field in the object's symbol table. Its page loses
-    // no access at any time, and another thread reads either the old value or the new one.
+    // SAFETY: the address is that of an aligned field in the object's symbol table, and comes from
+    // the loader, not from a reference. None points there now: this thread holds none, and our other
+    // threads wait for the lock of `for_each_object`. The page loses no access at any time, and the
+    // loader reads either the old value or the new one.
     unsafe {
         mprotect(page, page_size, access | MprotectFlags::WRITE)?;
         AtomicU64::from_ptr(address as *mut u64).store(value, Relaxed);
