@@ -29,9 +29,10 @@ impl<'a> Lookup<'a> {
         Ok(entry.into_outcome(ServedBy::Cache))
     }
 
-    /// After a miss: waits for a rival, asks the remote cache, or compiles and stores the result.
+    /// After a miss: waits for another process that has the same request, asks the remote cache, or
+    /// compiles and stores the result.
     pub fn or_compile(&self, compile: impl FnOnce() -> Outcome) -> Outcome {
-        // One who had to wait does not take the lock over: a compile that is never stored, such as
+        // A process that waited does not take the lock over: a compile that is never stored, such as
         // a failing one, would otherwise run in each process in turn.
         match self.store.lock(&self.key, Duration::ZERO) {
             Some(lock) => self.caller.hold(lock),
@@ -83,17 +84,15 @@ impl<'a> Lookup<'a> {
     }
 
     fn check(&self, entry: &CachedResult) -> Result<(), Miss> {
-        entry.check(*self.toolchain.get_or_init(|| self.identify())).map_err(
-            |Stale { miss, path }| {
-                self.remarks
-                    .borrow_mut()
-                    .extend((!path.is_empty()).then(|| format!("the file is {path}")));
-                miss
-            },
-        )
+        let toolchain = *self.toolchain.get_or_init(|| self.identify());
+        let Err(Stale { miss, path }) = entry.check(toolchain) else { return Ok(()) };
+        if !path.is_empty() {
+            self.remarks.borrow_mut().push(format!("the file is {path}"));
+        }
+        Err(miss)
     }
 
-    /// Only a worker can tell which libraries COMGR loads, so it is asked if none has said so yet.
+    /// Only a worker can tell which libraries COMGR loads, so one is asked unless the cache has that.
     fn identify(&self) -> Option<Digest> {
         let context = self.caller.context;
         toolchain::remembered(self.store, &context.rocm).or_else(|| {

@@ -1,4 +1,4 @@
-//! One request's caller: its settings, how long it waits, and whom it keeps waiting.
+//! One request's caller: its settings, its deadline, and the cache's lock if it holds that.
 
 use super::deadline::Deadline;
 use super::gate::{Gate, Pass};
@@ -12,7 +12,7 @@ use std::cell::LazyCell;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-/// For the short waits that a cancellation cannot interrupt, how often they look for one.
+/// How often a wait that cancelling cannot wake checks the deadline.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// A job takes a few descriptors, and we leave most of the limit to the host.
 const OPEN_FILES_PER_JOB: u64 = 16;
@@ -53,7 +53,7 @@ impl<'a> Caller<'a> {
         COMPILES.enter(self.deadline, || *capacity, || self.show_progress())
     }
 
-    /// For the start of a supervisor, and the handshake with it.
+    /// The next wait's length while a supervisor starts or shakes hands; `None` after the deadline.
     pub fn time_left(&self) -> Option<Duration> {
         self.deadline.check().ok().map(|left| left.min(POLL_INTERVAL))
     }
@@ -62,12 +62,15 @@ impl<'a> Caller<'a> {
         let _ = self.lock.set(lock);
     }
 
+    /// Tells the processes that wait for the lock that its holder is alive.
     pub fn show_progress(&self) {
-        self.lock.get().inspect(|lock| lock.show_progress());
+        if let Some(lock) = self.lock.get() {
+            lock.show_progress();
+        }
     }
 }
 
-/// The system call cannot read it without changing it.
+/// From `/proc`, as the system call cannot read it without changing it. The digits are octal.
 fn umask() -> Option<u32> {
     let digits = machine::number("/proc/thread-self/status".as_ref(), "\nUmask:")?;
     u32::from_str_radix(&digits.to_string(), 8).ok()

@@ -1,8 +1,8 @@
 //! A job's channel: to the supervisor that the user's processes share, or else to a private one.
 
 use super::gate::Gate;
-use super::launch::{self, HAS_HAD_A_WORKER, NoWorker, Supervisor};
-use super::{Caller, executable};
+use super::launch::{HAS_HAD_A_WORKER, NoWorker, Supervisor};
+use super::{Caller, executable, orphans};
 use crate::codec::{Digest, digest};
 use crate::machine;
 use crate::per_process::PerProcess;
@@ -17,7 +17,7 @@ use std::time::Duration;
 
 /// A supervisor may be leaving just as we come, or may hold the address and not listen yet.
 const MOST_STARTS: u32 = 6;
-/// Before each start but the first. It grows with their square.
+/// The pause before a start is this times the square of the number of earlier starts.
 const PAUSE: Duration = Duration::from_millis(5);
 
 static PRIVATE: PerProcess<Option<Arc<Supervisor>>> = PerProcess::new();
@@ -28,8 +28,9 @@ static SEEKING: Gate = Gate::new();
 pub struct Connection {
     pub channel: Arc<Channel>,
     peer: Peer,
-    /// Nothing has shown that the supervisor was not about to leave for being idle.
-    pub may_have_found_it_leaving: bool,
+    /// The supervisor is a private one from an earlier job, which may be leaving because it is idle.
+    /// A hang-up before any reply then does not mean that it was killed.
+    pub may_be_leaving: bool,
 }
 
 enum Peer {
@@ -42,6 +43,7 @@ struct Address {
     scope: Digest,
 }
 
+/// Why a job does not go to the shared supervisor.
 #[derive(Debug, thiserror::Error)]
 enum Obstacle {
     #[error("no supervisor stays at the address")]
@@ -60,7 +62,7 @@ enum Obstacle {
 
 impl Connection {
     pub fn open(caller: &Caller, may_share: bool) -> Result<Self, NoWorker> {
-        launch::reap_orphans();
+        orphans::reap();
         // Users who keep their caches apart expect no sharing.
         let scope = digest(&(executable::preferred_file(), &caller.settings.cache.folder));
         let _alone = SEEKING.enter_alone(caller.deadline).map_err(NoWorker::Failed)?;
@@ -81,7 +83,7 @@ impl Connection {
                 match address.connect(caller).map_err(|why| address.explain(why)) {
                     Ok(channel) => return Ok(Self::to_shared(channel, address)),
                     Err(Obstacle::Vacant) if starts < MOST_STARTS => start.scope = Some(scope),
-                    // A private supervisor would be ours for good.
+                    // After a passing fault, a private supervisor would end sharing for good.
                     Err(
                         Obstacle::Unreachable(error) | Obstacle::Distrust(Distrust::Hidden(error)),
                     ) if machine::is_passing(&error)
@@ -113,20 +115,22 @@ impl Connection {
 
     fn to_shared(channel: Channel, address: Address) -> Self {
         HAS_HAD_A_WORKER.store(true, Relaxed);
-        let (channel, peer) = (channel.into(), Peer::Shared(address));
-        Self { channel, peer, may_have_found_it_leaving: false }
+        Self { channel: channel.into(), peer: Peer::Shared(address), may_be_leaving: false }
     }
 
-    /// A failure to send shows in the answer.
+    /// Passes the supervisor one end of a new channel. If that fails, our end reads as closed.
     fn to_private(
         supervisor: Arc<Supervisor>,
-        is_old: bool,
+        is_reused: bool,
         caller: &Caller,
     ) -> Result<Self, NoWorker> {
         let (channel, theirs) = Channel::pair().map_err(|error| NoWorker::cannot_start(&error))?;
         let _ = supervisor.control().send_with(&(), &[theirs.as_fd()], &|| caller.time_left());
-        let (channel, peer) = (channel.into(), Peer::Private(supervisor));
-        Ok(Self { channel, peer, may_have_found_it_leaving: is_old })
+        Ok(Self {
+            channel: channel.into(),
+            peer: Peer::Private(supervisor),
+            may_be_leaving: is_reused,
+        })
     }
 
     /// Why the supervisor is a private one, unless the user wants that.
@@ -173,7 +177,7 @@ impl Address {
         }
     }
 
-    /// Prefers a cause in this process, for which no shared supervisor need be started.
+    /// Replaces `obstacle` if this process cannot share at all, so that no supervisor is started in vain.
     fn explain(&self, obstacle: Obstacle) -> Obstacle {
         if !matches!(dumpable_behavior(), Ok(DumpableBehavior::Dumpable)) {
             return Obstacle::NotDumpable;

@@ -27,13 +27,10 @@ pub fn current() -> Result<Context> {
         name.starts_with_str("AMD_COMGR_") && !name.starts_with_str("AMD_COMGR_CACHE")
             || COMPILER_VARIABLES.split_ascii_whitespace().any(|known| name == known)
     };
-    let variables = env::vars_os().map(|(name, value)| (os_bytes(name), value));
+    let variables = env::vars_os().map(|(name, value)| (os_bytes(name), os_bytes(value)));
     let mut context = Context {
         rocm: toolchain::locate()?,
-        environment: variables
-            .filter(|(name, _)| is_read(name))
-            .map(|(n, v)| (n, os_bytes(v)))
-            .collect(),
+        environment: variables.filter(|(name, _)| is_read(name)).collect(),
         working_folder: working_folder()?,
     };
     if settings::log_stream().is_some() {
@@ -82,4 +79,19 @@ pub fn temporary_folders() -> Vec<PathBuf> {
 
 pub fn words_of(name: &str) -> Vec<BString> {
     split_words(&os_bytes(variable(name).unwrap_or_default()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_switch_is_read_as_amds_library_reads_it() {
+        for value in ["1", "true", " -2", "+01x"] {
+            assert!(is_on(value.as_bytes()), "{value}");
+        }
+        for value in ["", "0", "-00", "0x1", "TRUE", "on"] {
+            assert!(!is_on(value.as_bytes()), "{value}");
+        }
+    }
 }

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-/// It goes up whenever a waiting thread may have a reason to go on. Unlike a condition variable, it
-/// has no lock that a fork could leave held.
+/// A futex that counts the calls of [`wake_all`]. Unlike a condition variable, it has
+/// no lock that a fork could leave held.
 static CHANGES: AtomicU32 = AtomicU32::new(0);
 
 /// The channels on which calls wait for an answer.
@@ -90,7 +90,7 @@ impl Deadline {
     }
 }
 
-/// Makes each thread that is in [`Deadline::wait_for`] look again.
+/// Makes each thread that is in [`Deadline::wait_for`] try again.
 pub fn wake_all() {
     CHANGES.fetch_add(1, SeqCst);
     let _ = futex::wake(&CHANGES, futex::Flags::PRIVATE, i32::MAX as u32);

@@ -11,9 +11,10 @@ use std::time::Duration;
 
 type Key = [u8; blake3::OUT_LEN];
 
-/// Valgrind would call a hash table in a static "possibly lost".
+/// The compiles under way. It is no hash table, as valgrind calls one in a static "possibly lost".
 static FLIGHTS: PerProcess<BTreeMap<Key, Arc<OnceLock<Outcome>>>> = PerProcess::new();
 
+/// Held by the thread that compiles. Dropping it, even in a panic, wakes those that wait.
 struct Leader(Key);
 
 impl Drop for Leader {
@@ -24,7 +25,8 @@ impl Drop for Leader {
 }
 
 pub fn share(key: Digest, deadline: &Deadline, compile: impl FnOnce() -> Outcome) -> Outcome {
-    let (key, mut flights) = (key.into(), FLIGHTS.lock());
+    let key = key.into();
+    let mut flights = FLIGHTS.lock();
     let Some(flight) = flights.get(&key).cloned() else {
         let flight = flights.entry(key).or_default().clone();
         drop(flights);

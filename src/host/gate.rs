@@ -23,15 +23,18 @@ struct Ticket {
     is_exclusive: bool,
 }
 
-/// A place inside the gate, or before it.
-pub struct Pass(&'static Gate, u64);
+/// A thread's place in the queue. Dropping it lets the next thread in.
+pub struct Pass {
+    gate: &'static Gate,
+    number: u64,
+}
 
 impl Gate {
     pub const fn new() -> Self {
         Self(PerProcess::new())
     }
 
-    /// Waits until fewer than `capacity` are ahead. That is asked only if there are any.
+    /// Waits until fewer than `capacity` threads are ahead. It is not called if none is.
     pub fn enter(
         &'static self,
         deadline: &Deadline,
@@ -61,7 +64,7 @@ impl Gate {
         queue.issued += 1;
         queue.tickets.push(Ticket { number, is_exclusive });
         drop(queue);
-        let pass = Pass(self, number);
+        let pass = Pass { gate: self, number };
         let mut may_pass = || {
             let tickets = &self.0.lock().tickets;
             let ahead = &tickets[..tickets.partition_point(|ticket| ticket.number < number)];
@@ -76,7 +79,7 @@ impl Gate {
 
 impl Drop for Pass {
     fn drop(&mut self) {
-        self.0.0.lock().tickets.retain(|ticket| ticket.number != self.1);
+        self.gate.0.lock().tickets.retain(|ticket| ticket.number != self.number);
         wake_all();
     }
 }

@@ -1,4 +1,4 @@
-//! Telling what happened: the log line, the cache's counters and the tally of `hiprtc run`.
+//! Reports on a request: the log line, the cache's counters and the tally of `hiprtc run`.
 
 use super::tally::TallyRow;
 use crate::cache::{Store, nearest};
@@ -14,7 +14,7 @@ pub fn say(line: &str) {
     print(stderr(), format!("hiprtc: {line}\n").as_bytes());
 }
 
-/// Without std's lock, which a fork can leave held.
+/// It avoids std's lock on the stream, which a fork can leave held.
 fn print(stream: BorrowedFd, mut text: &[u8]) {
     while !text.is_empty()
         && let Ok(written @ 1..) = retry_on_intr(|| rustix::io::write(stream, text))
@@ -23,6 +23,7 @@ fn print(stream: BorrowedFd, mut text: &[u8]) {
     }
 }
 
+/// Prints what the compiler printed, and adds the request to the tally and the log.
 pub fn note(request: &Request, settings: &Settings, outcome: &Outcome, time: Duration) {
     // Only options and variables that ask for it make the compiler print.
     print(stderr(), &outcome.printed);
@@ -68,8 +69,8 @@ fn log_line(request: &Request, settings: &Settings, outcome: &Outcome, time: Dur
         None => String::new(),
     };
     let remarks: String = outcome.remarks.iter().map(|remark| format!("; {remark}")).collect();
-    let (title, served_by) = (request.title(), outcome.served_by);
-    format!("{title}: {served_by}{failed}, {milliseconds:.1} ms{miss}{remarks}")
+    let title = request.title();
+    format!("{title}: {}{failed}, {milliseconds:.1} ms{miss}{remarks}", outcome.served_by)
 }
 
 fn nearest_change(request: &Request, settings: &Settings) -> Option<nearest::Change> {
@@ -77,6 +78,7 @@ fn nearest_change(request: &Request, settings: &Settings) -> Option<nearest::Cha
     nearest::explain(&Store::open(&settings.cache), as_compiled.as_ref().unwrap_or(request))
 }
 
+/// Updates the cache's counters.
 pub fn count(store: &Store, request: &Request, outcome: &Outcome, time: Duration) {
     if matches!(request.task, Task::ListTargets) || outcome.miss == Some(Miss::CacheOff) {
         return;
@@ -93,7 +95,7 @@ pub fn count(store: &Store, request: &Request, outcome: &Outcome, time: Duration
     });
 }
 
-/// Reports any difference between the two ways, whether or not the log is on.
+/// Reports any difference between the fast and the plain outcome, whether or not the log is on.
 pub fn compare(request: &Request, settings: &Settings, fast: &Outcome, plain: &Outcome) {
     let parts = [
         ("success", fast.failure != plain.failure),
@@ -103,7 +105,8 @@ pub fn compare(request: &Request, settings: &Settings, fast: &Outcome, plain: &O
     ];
     let different: Vec<_> =
         parts.iter().filter(|(_, differs)| *differs).map(|(part, _)| *part).collect();
-    let (title, path) = (request.title(), fast.served_by);
+    let title = request.title();
+    let path = fast.served_by;
     if !different.is_empty() {
         say(&format!(
             "verify: {title}: MISMATCH in {} between {path} and plain compile",

@@ -1,20 +1,16 @@
 //! Starting a supervisor.
 
 use super::Caller;
-use super::executable::{self, Executable};
+use super::executable::{self, Executable, FileId};
 use crate::codec::{BUILD_ID, as_path};
 use crate::error::{Error, ErrorKind};
 use crate::machine::limits;
-use crate::protocol::{
-    Broken, Channel, Greeting, PROCESS_NAME, Start, Started, View, at_most, within,
-};
+use crate::protocol::{Broken, Channel, Greeting, Start, Started, View, at_most, within};
 use crate::settings::variable;
-use rustix::process::{Pid, WaitOptions, getpid, waitpid};
 use std::ffi::OsString;
 use std::mem::ManuallyDrop;
 use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -46,20 +42,23 @@ impl NoWorker {
 
 /// A private supervisor. Dropping it ends it, and all that it owns.
 pub struct Supervisor {
+    /// It is closed only if the descriptor is still ours.
     control: ManuallyDrop<Channel>,
-    identity: Option<(u64, u64)>,
+    control_id: Option<FileId>,
     /// What `HIPRTC_WORKER` said.
     chosen: Option<OsString>,
     view: View,
     process: i32,
-    /// Whether we could look into it at its start. A new sandbox, which shows in no view, ends that.
-    was_open_to_us: bool,
+    /// Whether we could read its `/proc/PID/root` at its start. If that changes, the host has entered
+    /// a sandbox that a [`View`] does not show.
+    was_inspectable: bool,
     /// Why it is not shared, if it should have been.
     pub obstacle: Option<String>,
 }
 
 impl Supervisor {
-    /// It gives `None` if something listens at the shared address now.
+    /// Tries each candidate program in turn. `None` means that a shared supervisor now listens at the
+    /// address, so the caller should connect to that.
     pub fn start(caller: &Caller, start: &Start) -> Result<Option<Self>, NoWorker> {
         let mut absence = None;
         for executable in executable::candidates() {
@@ -69,7 +68,7 @@ impl Supervisor {
                     .or_else(|_| Self::spawn(executable, caller, start))
             };
             match executable.map_err(NoWorker::Absent).and_then(|executable| spawn(&executable)) {
-                Err(NoWorker::Absent(why)) => drop(absence.get_or_insert(why)),
+                Err(NoWorker::Absent(why)) => absence = absence.or(Some(why)),
                 started => return started.inspect(|_| HAS_HAD_A_WORKER.store(true, Relaxed)),
             }
         }
@@ -96,17 +95,12 @@ impl Supervisor {
         control
             .send(start, &within(START_TIMEOUT))
             .or(Err(NoWorker::does_not_start("its socket fails")))?;
+        let environment = caller.context.environment.iter();
         let launcher = Command::new(executable.path_to_run())
             .arg0(&executable.path)
             .args(["worker", BUILD_ID, &std::process::id().to_string()])
             .env_clear()
-            .envs(
-                caller
-                    .context
-                    .environment
-                    .iter()
-                    .map(|(name, value)| (as_path(name), as_path(value))),
-            )
+            .envs(environment.map(|(name, value)| (as_path(name), as_path(value))))
             .stdin(theirs)
             .stdout(Stdio::null())
             .stderr(Stdio::null())
@@ -128,12 +122,12 @@ impl Supervisor {
             (Ok(Ok((build, Started::Shared))), _) if build == BUILD_ID => Ok(None),
             (Ok(Ok((build, Started::Private { process, obstacle }))), _) if build == BUILD_ID => {
                 Ok(Some(Self {
-                    identity: executable::identity(control.0.as_fd()),
+                    control_id: FileId::of_descriptor(control.0.as_fd()),
                     control: ManuallyDrop::new(control),
                     chosen: variable("HIPRTC_WORKER"),
                     view: start.view.clone(),
                     process,
-                    was_open_to_us: is_open_to_us(process),
+                    was_inspectable: is_inspectable(process),
                     obstacle,
                 }))
             }
@@ -154,21 +148,21 @@ impl Supervisor {
 
     /// Whether it is still there, and sees what a thread with this view sees.
     pub(super) fn can_serve(&self, view: &View) -> bool {
-        // One that has left or died has something to read.
+        // The channel of one that has left or died is readable, as it is at its end.
         self.is_still_ours()
             && !self.control.is_readable(Duration::ZERO)
             && self.chosen == variable("HIPRTC_WORKER")
             && self.view == *view
-            && self.was_open_to_us == is_open_to_us(self.process)
+            && self.was_inspectable == is_inspectable(self.process)
     }
 
     /// The host may have closed the descriptor, and opened a file of its own under that number.
     fn is_still_ours(&self) -> bool {
-        executable::identity(self.control.0.as_fd()) == self.identity
+        FileId::of_descriptor(self.control.0.as_fd()) == self.control_id
     }
 }
 
-fn is_open_to_us(process: i32) -> bool {
+fn is_inspectable(process: i32) -> bool {
     fs::read_link(format!("/proc/{process}/root")).is_ok()
 }
 
@@ -178,31 +172,6 @@ impl Drop for Supervisor {
             self.control.hang_up();
             // SAFETY: the field is not used again.
             unsafe { ManuallyDrop::drop(&mut self.control) };
-        }
-    }
-}
-
-/// A container's first process inherits each supervisor, and may never reap a child that it did not
-/// start. So those that have ended are reaped here.
-pub fn reap_orphans() {
-    // Valgrind does not know this call, so the value must be set beforehand.
-    let mut is_subreaper: libc::c_int = 0;
-    // SAFETY: the call writes one `int` to that address.
-    unsafe { libc::prctl(libc::PR_GET_CHILD_SUBREAPER, &raw mut is_subreaper) };
-    if !getpid().is_init() && is_subreaper == 0 {
-        return;
-    }
-    let read = |path: PathBuf| fs::read_to_string(path).unwrap_or_default();
-    // Orphans go to the first thread that is alive.
-    for child in read(format!("/proc/self/task/{}/children", getpid()).into()).split_whitespace() {
-        if read(format!("/proc/{child}/comm").into()).trim_end().as_bytes()
-            == PROCESS_NAME.to_bytes()
-        {
-            let _ = child
-                .parse()
-                .ok()
-                .and_then(Pid::from_raw)
-                .map(|id| waitpid(Some(id), WaitOptions::NOHANG));
         }
     }
 }

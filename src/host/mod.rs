@@ -12,13 +12,16 @@ mod help;
 mod in_process;
 pub mod journal;
 mod launch;
+mod orphans;
 pub mod parallel;
 mod pool;
 mod scratch;
 mod split;
 pub mod tally;
+mod trust;
 
 pub use deadline::{Canceller, Deadline};
+pub use launch::NoWorker;
 
 use crate::cache::Store;
 use crate::compiler::log;
@@ -29,7 +32,6 @@ use crate::settings::{Mode, Settings};
 use caching::Lookup;
 use caller::Caller;
 use gate::Gate;
-pub use launch::NoWorker;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -37,7 +39,7 @@ use std::time::Instant;
 /// lack it only because of the others. So it tries once more, alone.
 static MISSES: Gate = Gate::new();
 
-/// What a request takes from this process. It too is sought once more after a failure.
+/// What a request takes from this process. A failure is retried alone, as for [`MISSES`].
 pub fn find_context(deadline: &Deadline) -> Result<Context> {
     context::current().or_else(|_| {
         let _alone = MISSES.enter_alone(deadline)?;
@@ -58,7 +60,7 @@ fn serve(given: &Arc<Request>, settings: &Settings, deadline: &Deadline) -> Outc
         .map_or(given.clone(), Arc::new);
     let plain = || {
         let caller = Caller::new(&request.context, settings, deadline);
-        let outcome = in_turn(deadline, || run(request, Way::Plain, &caller));
+        let outcome = retrying_alone(deadline, || run(request, Way::Plain, &caller));
         Outcome { miss: Some(Miss::CacheOff), ..outcome }
     };
     let mut outcome = match settings.mode {
@@ -71,6 +73,7 @@ fn serve(given: &Arc<Request>, settings: &Settings, deadline: &Deadline) -> Outc
             plain
         }
     };
+    // The log gets back the temporary folder that was taken out of the name.
     if let Some((short, full)) =
         request.program_name().zip(given.program_name()).filter(|(short, full)| short != full)
     {
@@ -82,12 +85,14 @@ fn serve(given: &Arc<Request>, settings: &Settings, deadline: &Deadline) -> Outc
 }
 
 fn fast(request: &Arc<Request>, settings: &Settings, deadline: &Deadline) -> Outcome {
-    let (start, key, cache) = (Instant::now(), request.key(), &settings.cache);
-    let (store, caller) =
-        (Store::open(cache), || Caller::new(&request.context, settings, deadline));
+    let start = Instant::now();
+    let key = request.key();
+    let cache = &settings.cache;
+    let store = Store::open(cache);
+    let caller = || Caller::new(&request.context, settings, deadline);
     // Each try has its own caller, which lets go of the cache's lock before the next one waits.
     let after_a_miss = |serve: &dyn Fn(&Caller) -> Outcome| {
-        in_turn(deadline, || flights::share(key, deadline, || serve(&caller())))
+        retrying_alone(deadline, || flights::share(key, deadline, || serve(&caller())))
     };
     let compile = |caller: &Caller| run(request, Way::Fast, caller);
     let outcome = if cache.keeps_results && request.is_repeatable() {
@@ -102,8 +107,8 @@ fn fast(request: &Arc<Request>, settings: &Settings, deadline: &Deadline) -> Out
     outcome
 }
 
-/// Serves a request beside the other [`MISSES`], and then alone if it must.
-fn in_turn(deadline: &Deadline, serve: impl Fn() -> Outcome) -> Outcome {
+/// Serves a request beside the other [`MISSES`]. If it lacks a resource, serves it again alone.
+fn retrying_alone(deadline: &Deadline, serve: impl Fn() -> Outcome) -> Outcome {
     let failed = |error| Outcome::new(ServedBy::Plain, Err(error));
     let outcome = MISSES.enter(deadline, || usize::MAX, || {}).map_or_else(failed, |_pass| serve());
     if outcome.failure != Some(ErrorKind::Unavailable) {
@@ -137,7 +142,7 @@ fn run_job(request: &Arc<Request>, way: Way, caller: &Caller) -> Outcome {
     Outcome::new(ServedBy::Plain, Err(error))
 }
 
-/// Reaches a supervisor as a compile would. It gives why that is not shared, if it should be.
+/// Connects to a supervisor as a compile would. If sharing is on but that one is private, gives why.
 pub fn reach_supervisor(
     context: &Context,
     settings: &Settings,

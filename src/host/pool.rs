@@ -32,12 +32,13 @@ pub fn ask(work: Work, caller: &Caller) -> Result<Reply, NoWorker> {
         }
         caller.deadline.check().map_err(NoWorker::Failed)?;
         connection.forget_supervisor();
-        let was_killed = has_worked || !connection.may_have_found_it_leaving;
-        if was_killed && std::mem::replace(&mut has_been_killed, true) {
+        let was_killed = has_worked || !connection.may_be_leaving;
+        if was_killed && has_been_killed {
             return Err(NoWorker::Failed(
                 ErrorKind::Compilation.because("the worker was killed twice"),
             ));
         }
+        has_been_killed |= was_killed;
     }
 }
 
@@ -48,7 +49,8 @@ pub fn tell(work: Work, caller: &Caller) {
     }
 }
 
-/// A failure to send shows in the answer.
+/// Sends the job with a descriptor of the working folder. If sending fails it hangs up, so that the
+/// wait for the reply fails.
 fn hand_over(job: &Job, connection: &Connection, caller: &Caller) -> Result<(), NoWorker> {
     let folder = match rustix::fs::open(".", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
         // Without the folder, the compile would go on and find none of its files.
@@ -65,11 +67,16 @@ fn hand_over(job: &Job, connection: &Connection, caller: &Caller) -> Result<(), 
     Ok(())
 }
 
+/// A [`TimeLeft`](crate::protocol::TimeLeft) that ends at the deadline, or once the supervisor has
+/// stopped answering.
 fn while_it_answers(connection: &Connection, caller: &Caller) -> impl Fn() -> Option<Duration> {
     let last_sign = Cell::new(Instant::now());
     move || {
         if last_sign.get().elapsed() >= SILENCE {
-            connection.is_answering(caller).then(|| last_sign.set(Instant::now()))?;
+            if !connection.is_answering(caller) {
+                return None;
+            }
+            last_sign.set(Instant::now());
         }
         caller.deadline.check().ok().map(|left| left.min(SILENCE))
     }

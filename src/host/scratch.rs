@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 const PREFIX: &str = "hiprtc-scratch-";
 /// Containers often have a tiny `/dev/shm`.
-const ROOMY: u64 = 1 << 30;
+const LEAST_FREE_BYTES: u64 = 1 << 30;
 
 pub struct Scratch {
     folder: TempDir,
@@ -21,7 +21,8 @@ impl Scratch {
     /// In `TMPDIR`, or else in the fastest place that works.
     pub fn create() -> Result<Self> {
         let free = rustix::fs::statvfs("/dev/shm").map_or(0, |disk| disk.f_bavail * disk.f_frsize);
-        let usual = ["/dev/shm", "/tmp", "/var/tmp"].into_iter().skip(usize::from(free < ROOMY));
+        let usual =
+            ["/dev/shm", "/tmp", "/var/tmp"].into_iter().skip(usize::from(free < LEAST_FREE_BYTES));
         let mut places =
             variable("TMPDIR").map(PathBuf::from).into_iter().chain(usual.map(Into::into));
         places.find_map(|place| Self::create_in(&place)).ok_or_else(|| {

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::Duration;
 
 /// In characters. A program's name can be as long as its source.
-const LONGEST_TITLE: usize = 300;
+const LONGEST_TEXT: usize = 300;
 
 /// One compile or link, for one target.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,18 +33,16 @@ impl TallyRow {
     /// For a request that the calling thread has just waited `time` for.
     pub fn ending_now(title: &str, outcome: &Outcome, time: Duration) -> Self {
         let end = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default();
+        let shorten = |text: &str| text.chars().take(LONGEST_TEXT).collect();
         Self {
             start: end.saturating_sub(time),
             end,
             process: std::process::id(),
             thread: rustix::thread::gettid().as_raw_pid(),
-            title: title.chars().take(LONGEST_TITLE).collect(),
+            title: shorten(title),
             served_by: outcome.served_by,
             miss: outcome.miss,
-            no_checkpoint: outcome
-                .no_checkpoint
-                .as_ref()
-                .map(|why| why.chars().take(LONGEST_TITLE).collect()),
+            no_checkpoint: outcome.no_checkpoint.as_deref().map(shorten),
             has_failed: outcome.failure.is_some(),
             would_gain_by_split: false,
         }
@@ -72,7 +70,8 @@ impl Tally {
     pub fn read(file: &File) -> io::Result<Self> {
         let mut bytes = vec![0; file.metadata()?.len() as usize];
         file.read_exact_at(&mut bytes, 0)?;
-        let (mut entries, mut unread) = (Vec::new(), &bytes[..]);
+        let mut entries = Vec::new();
+        let mut unread = &bytes[..];
         // A process that still runs may be half-way through the last entry.
         while let Ok((entry, rest)) = postcard::take_from_bytes(unread) {
             entries.push(entry);
@@ -105,5 +104,29 @@ impl Tally {
             covered_until = covered_until.max(end);
         }
         waited
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn compiles_that_overlap_are_waited_for_once() {
+        let outcome = Outcome::new(ServedBy::Plain, Ok(Default::default()));
+        let row = |&(start, end): &(u64, u64)| TallyRow {
+            start: Duration::from_secs(start),
+            end: Duration::from_secs(end),
+            ..TallyRow::ending_now("", &outcome, Duration::ZERO)
+        };
+        for (intervals, seconds) in [
+            (&[][..], 0),
+            (&[(1, 2), (5, 7)], 3),
+            (&[(1, 4), (3, 6)], 5),
+            (&[(2, 3), (4, 5), (1, 9)], 8),
+        ] {
+            let tally = Tally { entries: intervals.iter().map(row).collect() };
+            assert_eq!(tally.waited().as_secs(), seconds, "{intervals:?}");
+        }
     }
 }

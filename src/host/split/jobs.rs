@@ -95,7 +95,8 @@ impl Steps<'_> {
         Ok(self.quiet_job(Step::Link { objects })?.output.code.into())
     }
 
-    /// Such a job can read files too: those that an option or a line of assembly names.
+    /// Runs a job, and adds to `inputs` the files that it read, which an option or inline assembly
+    /// can name.
     fn on_bitcode(&self, step: Step) -> Result<Outcome, Stop> {
         let mut outcome = self.quiet_job(step)?;
         let mut inputs = self.inputs.lock().unwrap_or_else(PoisonError::into_inner);
@@ -108,7 +109,7 @@ impl Steps<'_> {
         self.jobs.job(Task::Split(SplitJob { step, target, options }))
     }
 
-    /// It stops the split if the job says anything that the front end has not.
+    /// Runs a job, and stops the split if its log has a line that the front end's log lacks.
     fn quiet_job(&self, step: Step) -> Result<Outcome, Stop> {
         let mut outcome = self.job(step);
         // Each job repeats the warnings about options, and counts them.

@@ -35,7 +35,8 @@ pub fn would_gain(request: &Request, outcome: &Outcome) -> bool {
 pub fn compile(request: &Arc<Request>, run: Run) -> Outcome {
     let Task::Compile(compile) = &request.task else { return run(request) };
     let Split::Groups(most_groups) = compile.options.split else { return run(request) };
-    let (start, jobs) = (Instant::now(), Jobs { request, compile, run });
+    let start = Instant::now();
+    let jobs = Jobs { request, compile, run };
     match in_parts(jobs, most_groups) {
         Ok(outcome) => Outcome { compile_time: start.elapsed(), ..outcome },
         Err(Stop::Failed(outcome)) => *outcome,
@@ -60,7 +61,7 @@ fn in_parts(jobs: Jobs, most_groups: usize) -> Result<Outcome, Stop> {
     let bitcode = Arc::new(std::mem::take(&mut outcome.output.code));
     let inputs = Mutex::new(outcome.inputs.take());
     let steps = Steps { jobs, front_end_log: &outcome.output.log, inputs: &inputs };
-    let (code, remark) = from_bitcode(steps, &bitcode, most_groups)?;
+    let Linked { code, remark } = from_bitcode(steps, &bitcode, most_groups)?;
     outcome.inputs = inputs.into_inner().unwrap_or_else(PoisonError::into_inner);
     outcome.output.lowered_names = lowered_names(jobs.compile, &code);
     outcome.output.code = code.into();
@@ -68,13 +69,16 @@ fn in_parts(jobs: Jobs, most_groups: usize) -> Result<Outcome, Stop> {
     Ok(outcome)
 }
 
-/// A code object, and the log's remark on it.
-type Made = (Vec<u8>, String);
+struct Linked {
+    code: Vec<u8>,
+    /// For `HIPRTC_LOG`: how the program was split, or why it was not.
+    remark: String,
+}
 
 /// Splits before the optimiser if it can, as that gains more, and otherwise after it.
-fn from_bitcode(steps: Steps, bitcode: &Arc<BString>, most_groups: usize) -> Result<Made, Stop> {
+fn from_bitcode(steps: Steps, bitcode: &Arc<BString>, most_groups: usize) -> Result<Linked, Stop> {
     match in_groups(steps, bitcode, Stage::Unoptimised, most_groups)? {
-        Ok(made) => Ok(made),
+        Ok(linked) => Ok(linked),
         Err(why) if changes_arithmetic(&steps.jobs.compile.options) => Err(why.into()),
         Err(Indivisible::OptimisedTogether) => {
             let optimised = steps.optimise(bitcode)?;
@@ -85,15 +89,16 @@ fn from_bitcode(steps: Steps, bitcode: &Arc<BString>, most_groups: usize) -> Res
     }
 }
 
-/// The untouched bitcode gives a whole compile's bytes, and spares a second parse.
+/// Generates code for all of the bitcode in one job. That gives the same bytes as a whole compile,
+/// without parsing the source again.
 fn as_one(
     steps: Steps,
     bitcode: &Arc<BString>,
     stage: Stage,
     why: Indivisible,
-) -> Result<Made, Stop> {
+) -> Result<Linked, Stop> {
     let (object, _) = steps.generate(bitcode, stage, None)?;
-    Ok((steps.link(vec![object])?, format!("compiled whole, as {why}")))
+    Ok(Linked { code: steps.link(vec![object])?, remark: format!("compiled whole, as {why}") })
 }
 
 fn in_groups(
@@ -101,7 +106,7 @@ fn in_groups(
     bitcode: &Arc<BString>,
     stage: Stage,
     most_groups: usize,
-) -> Result<Result<Made, Indivisible>, Stop> {
+) -> Result<Result<Linked, Indivisible>, Stop> {
     let (groups, kernels) = match steps.divide(bitcode, stage, most_groups)? {
         Division::Groups(groups, kernels) => (groups, kernels),
         Division::Indivisible(why) => return Ok(Err(why)),
@@ -126,11 +131,11 @@ fn in_groups(
     if !is_early {
         remark += &format!("; split after the optimiser, as {}", Indivisible::OptimisedTogether);
     }
-    Ok(Ok((steps.link(objects)?, remark)))
+    Ok(Ok(Linked { code: steps.link(objects)?, remark }))
 }
 
-/// The size of such stack frames follows from the very instructions, and a group's optimiser may
-/// have chosen others than the whole program's.
+/// Such code has a stack frame whose size depends on the exact instructions, and optimising a group
+/// alone may choose other instructions than optimising the whole program.
 fn has_calls_or_spills(object: &[u8]) -> Result<bool, FormatError> {
     let code = CodeObject::parse(object)?;
     let kernels = code.metadata()?.kernels;
