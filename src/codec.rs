@@ -31,7 +31,7 @@ pub fn seal(key: &Digest, value: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
-/// The value that [`seal`] encoded under `key`, unless a single bit has changed.
+/// The value that [`seal`] encoded under `key`, or `None` if any bit has changed.
 pub fn unseal<T: DeserializeOwned>(key: &Digest, sealed: &[u8]) -> Option<T> {
     let (bytes, checksum) = sealed.split_last_chunk::<{ blake3::OUT_LEN }>()?;
     let intact = blake3::keyed_hash(key.as_bytes(), bytes) == *checksum;
@@ -44,4 +44,23 @@ pub fn as_path(bytes: &[u8]) -> &Path {
 
 pub fn os_bytes(text: impl AsRef<OsStr>) -> BString {
     text.as_ref().as_bytes().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sealed_value_needs_its_key_and_every_byte() {
+        let key = digest(&1);
+        let sealed = seal(&key, &1234_u32);
+        assert_eq!(unseal(&key, &sealed), Some(1234_u32));
+        assert_eq!(unseal::<u32>(&digest(&2), &sealed), None);
+        for index in 0..sealed.len() {
+            let mut changed = sealed.clone();
+            changed[index] ^= 1;
+            assert_eq!(unseal::<u32>(&key, &changed), None, "byte {index} is changed");
+            assert_eq!(unseal::<u32>(&key, &sealed[..index]), None, "{index} bytes are left");
+        }
+    }
 }

@@ -18,11 +18,12 @@ pub enum ErrorKind {
     InvalidInput,
     /// An option, a target or a `HIPRTC_*` variable is not valid.
     InvalidOption,
-    /// The compiler refused the program, crashed on it or ran out of time.
+    /// The compiler refused the program, crashed on it, was killed or ran out of time.
     Compilation,
     /// The inputs do not link.
     Linking,
-    /// No usable ROCm, device or temporary folder was found.
+    /// No usable ROCm, device or temporary folder was found, no worker could start, or a link's
+    /// input file could not be read.
     Unavailable,
     /// A [`Canceller`](crate::Canceller) ended the compile.
     Cancelled,

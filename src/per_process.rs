@@ -1,4 +1,5 @@
-//! State that a forked child does not inherit: its lock may be held by a thread that it lacks.
+//! State that a forked child does not inherit: its lock may be held by a thread that exists
+//! only in the parent.
 
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -32,6 +33,8 @@ impl<T: Default + Send> PerProcess<T> {
             }
             let fresh = Owned { process: std::process::id(), state: Mutex::default() };
             let fresh = Box::into_raw(Box::new(fresh));
+            // The parent's state is leaked, as another thread may have been changing it at the fork.
+            // So is `fresh`, in the rare case that another thread of this process comes first.
             let _ = self.0.compare_exchange(inherited, fresh, Ordering::AcqRel, Ordering::Acquire);
         }
     }

@@ -113,7 +113,8 @@ impl CacheSettings {
     }
 }
 
-/// COMGR would write to a worker's stream, so we do that for it. A file's name is left to COMGR.
+/// The host's stream that `AMD_COMGR_REDIRECT_LOGS` names. COMGR would write to the worker's, so the
+/// host prints the log itself. If the variable names a file, COMGR writes that.
 pub fn log_stream() -> Option<BorrowedFd<'static>> {
     match variable(REDIRECT_LOGS)?.to_str()? {
         "stdout" | "-" | "/dev/stdout" => Some(rustix::stdio::stdout()),

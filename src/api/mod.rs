@@ -1,5 +1,7 @@
 //! The safe interface, on which the C library and the command line are built.
 
+#![forbid(unsafe_code)]
+
 mod linker;
 mod program;
 pub mod record;
@@ -73,8 +75,9 @@ fn serve(
     deadline: &Deadline,
 ) -> (Report, Result<Output>) {
     let (targets, tasks): (Vec<_>, Vec<_>) = tasks.into_iter().unzip();
-    let is_text = |task: &Task| matches!(task, Task::Compile(c) if c.product == Product::Assembly);
-    let is_text = tasks.iter().any(is_text);
+    let is_text = tasks
+        .iter()
+        .any(|task| matches!(task, Task::Compile(compile) if compile.product == Product::Assembly));
     let requests = tasks.into_iter().map(|task| Request { context: context.clone(), task });
     let outcomes = host::serve_all(requests.collect(), settings, deadline);
     let slowest =
@@ -97,7 +100,7 @@ fn serve(
     (report, outputs.map(join))
 }
 
-/// A name or an option, which C must be able to pass too.
+/// Copies a name or an option. It must be within the limit, and hold no NUL, as in C.
 fn word(text: &[u8]) -> Result<BString> {
     limits::WORD.check(text.len())?;
     if text.contains(&0) {
@@ -106,7 +109,7 @@ fn word(text: &[u8]) -> Result<BString> {
     Ok(text.into())
 }
 
-/// It copies none before it knows that all, with the `earlier` ones, are within the limits.
+/// Copies options, after checking that they and the `earlier` ones are within the limits.
 fn words(
     options: impl IntoIterator<Item = impl AsRef<[u8]>>,
     earlier: &[BString],

@@ -1,4 +1,4 @@
-//! A program's life, from source text to code.
+//! A program: its source text, and the result of compiling it.
 
 use super::record::{self, Call};
 use super::{Report, invalid_option, word, words};
@@ -48,7 +48,7 @@ struct Compiled {
     /// By the key of the expression that was added.
     symbols: HashMap<Vec<u8>, String>,
     /// By the key of the symbol's own C++ name. `None` if several have that name.
-    symbols_spelt_out: OnceLock<HashMap<Vec<u8>, Option<String>>>,
+    symbols_by_own_name: OnceLock<HashMap<Vec<u8>, Option<String>>>,
 }
 
 impl Program {
@@ -72,7 +72,8 @@ impl Program {
 
     /// Lets the program `#include` this text under `name`.
     pub fn add_header(&mut self, name: impl AsRef<[u8]>, text: impl AsRef<[u8]>) -> Result<()> {
-        let (name, text) = (word(name.as_ref())?, without_byte_order_mark(text.as_ref())?);
+        let name = word(name.as_ref())?;
+        let text = without_byte_order_mark(text.as_ref())?;
         let refuse =
             |why: &str| Err(ErrorKind::InvalidInput.because(format!("the header '{name}' {why}")));
         match self.source.headers.get(&name) {
@@ -146,19 +147,19 @@ impl Program {
     /// The symbol that an added expression names. Spaces and a leading `&` do not count, and the
     /// symbol's own C++ name will do if only one has it.
     pub fn lowered_name(&self, expression: impl AsRef<[u8]>) -> Option<&str> {
-        let (compiled, key) = (self.compiled.as_ref()?, names::key(expression.as_ref()));
-        let spell_out = || {
-            let mut spelt_out = HashMap::new();
+        let compiled = self.compiled.as_ref()?;
+        let key = names::key(expression.as_ref());
+        let index = || {
+            let mut index = HashMap::new();
             for symbol in compiled.symbols.values() {
                 let known =
-                    spelt_out.entry(names::key_of_symbol(symbol)).or_insert(Some(symbol.clone()));
+                    index.entry(names::key_of_symbol(symbol)).or_insert(Some(symbol.clone()));
                 known.take_if(|known| known != symbol);
             }
-            spelt_out
+            index
         };
-        let by_own_name = || {
-            compiled.symbols_spelt_out.get_or_init(spell_out).get(&key.replace(" ", ""))?.as_ref()
-        };
+        let by_own_name =
+            || compiled.symbols_by_own_name.get_or_init(index).get(&key.replace(" ", ""))?.as_ref();
         compiled.symbols.get(&key).or_else(by_own_name).map(String::as_str)
     }
 
@@ -167,8 +168,9 @@ impl Program {
         let none = || ErrorKind::InvalidInput.because("the program has not been compiled");
         let compiled = self.compiled.as_ref().ok_or_else(none)?;
         if compiled.assembly.is_none() {
-            let (targets, options, report) =
-                (compiled.targets.clone(), compiled.options.clone(), self.report);
+            let targets = compiled.targets.clone();
+            let options = compiled.options.clone();
+            let report = self.report;
             let result = self.run(&targets, options, true);
             self.report = report;
             self.compiled.as_mut().ok_or_else(none)?.assembly = result?.0.assembly;
@@ -192,16 +194,16 @@ impl Program {
     }
 
     fn product(&self, product: Product) -> Option<&[u8]> {
-        self.compiled
-            .as_ref()
-            .filter(|compiled| compiled.product == product)
-            .map(|c| c.code.as_slice())
+        let compiled = self.compiled.as_ref()?;
+        (compiled.product == product).then_some(compiled.code.as_slice())
     }
 
+    /// Replaces the last result and its log.
     fn conclude(&mut self, result: Result<(Compiled, String)>) -> Result<()> {
         self.compiled = None;
         let (compiled, log) = result.inspect_err(|error| self.log = error.log().into())?;
-        (self.compiled, self.log) = (Some(compiled.into()), log);
+        self.compiled = Some(compiled.into());
+        self.log = log;
         Ok(())
     }
 
@@ -212,7 +214,8 @@ impl Program {
         to_assembly: bool,
     ) -> Result<(Compiled, String)> {
         self.report = None;
-        let (settings, name) = (Settings::from_environment()?, &self.source.name);
+        let settings = Settings::from_environment()?;
+        let name = &self.source.name;
         let deadline = Deadline::new(settings.timeout, &self.canceller);
         let note = |error: &Error| journal::note_failure(&format!("{name:?}"), &settings, error);
         let context = host::find_context(&deadline).inspect_err(note)?;
@@ -238,9 +241,12 @@ impl Program {
             return Err(invalid_option("SPIR-V has no assembly text; name a GPU"));
         }
         let task = |target: &Target| {
-            let product = if target.is_spirv() { Product::Bitcode } else { product };
-            let (source, options) = (self.source.clone(), parsed.options.clone());
-            Task::Compile(Compile { source, options, target: target.clone(), product })
+            Task::Compile(Compile {
+                source: self.source.clone(),
+                options: parsed.options.clone(),
+                target: target.clone(),
+                product: if target.is_spirv() { Product::Bitcode } else { product },
+            })
         };
         let tasks = targets.iter().map(|target| (target, task(target))).collect();
         let (report, result) = super::serve(&context, &settings, tasks, &deadline);
@@ -251,20 +257,16 @@ impl Program {
         let symbols = named
             .filter_map(|(expression, symbol)| Some((names::key(&expression.0), symbol?)))
             .collect();
-        let assembly = to_assembly.then(|| code.to_string());
-        let symbols_spelt_out = OnceLock::new();
-        Ok((
-            Compiled {
-                code,
-                product,
-                options: given,
-                targets,
-                assembly,
-                symbols,
-                symbols_spelt_out,
-            },
-            log,
-        ))
+        let compiled = Compiled {
+            assembly: to_assembly.then(|| code.to_string()),
+            code,
+            product,
+            options: given,
+            targets,
+            symbols,
+            symbols_by_own_name: OnceLock::new(),
+        };
+        Ok((compiled, log))
     }
 }
 

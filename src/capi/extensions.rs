@@ -27,17 +27,22 @@ fn target_list() -> Result<String, Status> {
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hiprtcExtGetTargetsSize(size: *mut usize) -> Status {
-    // SAFETY: see the module's contract.
-    guard(|| unsafe { output(size) }.and_then(|size| target_list().map(|list| *size = list.len())))
+    guard(|| {
+        // SAFETY: see the module's contract.
+        let size = unsafe { output(size) }?;
+        *size = target_list()?.len();
+        Ok(())
+    })
 }
 
 /// It takes the buffer's size, as another ROCm may be found than at the size call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hiprtcExtGetTargets(buffer: *mut c_char, size: usize) -> Status {
     guard(|| {
-        let list = Some(target_list()?)
-            .filter(|list| list.len() <= size)
-            .ok_or(HIPRTC_ERROR_INVALID_INPUT)?;
+        let list = target_list()?;
+        if list.len() > size {
+            return Err(HIPRTC_ERROR_INVALID_INPUT);
+        }
         // SAFETY: the caller's buffer has `size` bytes.
         unsafe { copy_out(list.as_bytes(), buffer) }
     })

@@ -23,6 +23,7 @@ const INPUT_TYPES: std::ops::RangeInclusive<c_int> = 100..=103;
 #[derive(Default)]
 pub struct LinkState {
     linker: Linker,
+    /// How many have been offered. It numbers those that have no name.
     inputs: usize,
     info_log: LogBuffer,
     error_log: LogBuffer,
@@ -48,7 +49,8 @@ impl LogBuffer {
 }
 
 impl LinkState {
-    /// Puts the error in the caller's log.
+    /// Puts the error in the caller's log, and gives its status. That of
+    /// [`ErrorKind::Unavailable`] depends on the call.
     fn fail(&self, error: Error, when_unavailable: Status) -> Status {
         self.error_log.fill(error.log());
         if error.kind() == ErrorKind::Unavailable { when_unavailable } else { error.into() }
@@ -94,7 +96,8 @@ pub unsafe extern "C" fn hiprtcLinkCreate(
         let options = array(options, count.into(), "the list of options", &limits::OPTIONS)?;
         let values = array(values, count.into(), "the list of values", &limits::OPTIONS)?;
         let mut state = LinkState::default();
-        let (mut extra, mut extra_count) = (std::ptr::null(), 0);
+        let mut extra = std::ptr::null();
+        let mut extra_count = 0;
         for (&option, &value) in options.iter().zip(values) {
             let number = value as usize as c_uint;
             match option {
@@ -174,7 +177,8 @@ pub unsafe extern "C" fn hiprtcLinkComplete(
             state.linker.complete().map_err(|error| state.fail(error, HIPRTC_ERROR_LINKING))?;
         state.error_log.fill("");
         state.info_log.fill(state.linker.log());
-        (*code, *size) = (linked.as_mut_ptr().cast(), linked.len());
+        *code = linked.as_mut_ptr().cast();
+        *size = linked.len();
         state.codes.push(linked);
         Ok(())
     })
@@ -183,7 +187,23 @@ pub unsafe extern "C" fn hiprtcLinkComplete(
 #[unsafe(no_mangle)]
 pub extern "C" fn hiprtcLinkDestroy(handle: Handle) -> Status {
     guard(|| {
-        find(handle)
-            .and_then(|_| registry::remove(handle).map(drop).ok_or(HIPRTC_ERROR_INVALID_INPUT))
+        find(handle)?;
+        registry::remove(handle).map(drop).ok_or(HIPRTC_ERROR_INVALID_INPUT)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_is_cut_between_characters_and_ends_in_a_nul() {
+        for (size, expected) in
+            [(0, "....."), (1, "\0...."), (3, "a\0..."), (4, "aé\0."), (5, "aé\0.")]
+        {
+            let mut buffer = *b".....";
+            LogBuffer { address: buffer.as_mut_ptr() as usize, size }.fill("aé");
+            assert_eq!(buffer, expected.as_bytes(), "{size} bytes");
+        }
+    }
 }

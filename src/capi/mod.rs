@@ -38,6 +38,7 @@ static ON_LOAD: extern "C" fn() = {
     on_load
 };
 
+/// Runs the body of an exported function. No panic may reach C.
 fn guard(call: impl FnOnce() -> Result<(), Status>) -> Status {
     match catch_unwind(AssertUnwindSafe(call)) {
         Ok(result) => result.err().unwrap_or(Status::HIPRTC_SUCCESS),
@@ -45,7 +46,7 @@ fn guard(call: impl FnOnce() -> Result<(), Status>) -> Status {
     }
 }
 
-/// For a call that has no log of its own to name the cause in.
+/// Converts the error of a call that has no log, and prints it if `HIPRTC_LOG` is on.
 fn reported(error: Error) -> Status {
     if Settings::from_environment().is_ok_and(|settings| settings.log) {
         journal::say(&error.to_string());
@@ -72,7 +73,7 @@ unsafe fn copy_out(bytes: &[u8], buffer: *mut c_char) -> Result<(), Status> {
     Ok(())
 }
 
-/// Reads no further than the limit.
+/// The bytes of a C string. It reads at most one byte past the limit.
 unsafe fn text<'a>(pointer: *const c_char, what: &str, limit: &Limit) -> Result<&'a [u8], Error> {
     if pointer.is_null() {
         return Err(null(what));
@@ -101,7 +102,7 @@ unsafe fn array<'a, T>(
     }
 }
 
-/// Reads no further than the limit on all of them.
+/// A list of C strings. It stops at the first that passes the limit on their total size.
 unsafe fn options<'a>(list: *const *const c_char, count: i64) -> Result<Vec<&'a [u8]>, Error> {
     // SAFETY: the caller's list has this many pointers.
     let list = unsafe { array(list, count, "the list of options", &limits::OPTIONS) }?;

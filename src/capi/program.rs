@@ -143,8 +143,9 @@ pub unsafe extern "C" fn hiprtcGetLoweredName(
     guard(|| {
         let state = find(handle)?;
         // SAFETY: see the module's contract.
-        let (expression, name) =
-            unsafe { (text(expression, "the name expression", &limits::WORD)?, output(name)?) };
+        let expression = unsafe { text(expression, "the name expression", &limits::WORD) }?;
+        // SAFETY: see the module's contract.
+        let name = unsafe { output(name) }?;
         let symbol = lock(&state.program)
             .lowered_name(expression)
             .and_then(|symbol| CString::new(symbol).ok());

@@ -55,6 +55,7 @@ fn enable() -> Result<Vec<(CString, CString)>, Box<dyn Error>> {
     let mut variables = switch::this_process()?;
     if !is_counted {
         let (tally, variable) = switch::new_tally()?;
+        // Child processes reach it through our descriptor, so that stays open.
         std::mem::forget(tally);
         variables.push(variable);
     }

@@ -171,7 +171,7 @@ impl Comgr {
         })
     }
 
-    /// That of one of its functions.
+    /// An address inside the library.
     pub fn address(&self) -> usize {
         self.functions.do_action as usize
     }
@@ -205,7 +205,10 @@ impl Comgr {
         options: &[BString],
         inputs: &[Data],
     ) -> Option<Step> {
-        self.has(action).then_some(())?;
+        if !self.has(action) {
+            return None;
+        }
+        // COMGR 3 renumbered the actions and the languages. -1 is for those that COMGR 2 lacks.
         let ([in_version_2, in_version_3], is_hip, product) = match action {
             Action::SourceToRelocatable => ([0x10, 0xD], true, Kind::Relocatable),
             Action::SourceToBitcode => ([0xF, 0xC], true, Kind::Bitcode),
@@ -265,7 +268,8 @@ impl Comgr {
     }
 
     fn first_of(&self, set: &Owned, kind: Kind) -> Option<Vec<u8>> {
-        let (f, mut size) = (&self.functions, 0);
+        let f = &self.functions;
+        let mut size = 0;
         // SAFETY: `set` is a live data set, and the buffer has the size that COMGR asked for.
         unsafe {
             let data =
@@ -295,7 +299,7 @@ impl Comgr {
     pub fn targets(&self) -> Vec<Target> {
         let with_features = |isa: &CStr| {
             let features = [c"sramecc", c"xnack"].into_iter();
-            let features = features.filter(|feature| self.has_feature(isa, feature).is_some());
+            let features = features.filter(|feature| self.find_feature(isa, feature).is_some());
             let suffix: String =
                 features.map(|name| format!(":{}+", name.to_string_lossy())).collect();
             Target::from_isa_name(&format!("{}{suffix}", isa.to_string_lossy()))
@@ -303,10 +307,11 @@ impl Comgr {
         self.isa_names().filter_map(with_features).collect()
     }
 
-    fn has_feature(&self, isa: &CStr, feature: &CStr) -> Option<()> {
+    fn find_feature(&self, isa: &CStr, feature: &CStr) -> Option<()> {
         let f = &self.functions;
-        let (describe, look_up, release) =
-            (f.get_isa_metadata?, f.metadata_lookup?, f.destroy_metadata?);
+        let describe = f.get_isa_metadata?;
+        let look_up = f.metadata_lookup?;
+        let release = f.destroy_metadata?;
         // SAFETY: each handle is a live metadata node, and the names are C strings.
         unsafe {
             let root = owned(release, |node| describe(isa.as_ptr(), node))?;

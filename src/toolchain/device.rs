@@ -7,13 +7,15 @@ use std::ffi::{CStr, c_int};
 /// `hipDeviceProp_t` in its layout of ROCm 6.0, which later releases keep.
 #[repr(C, align(8))]
 struct Properties([u8; 1472]);
+/// Of its field `gcnArchName`.
 const TARGET_OFFSET: usize = 1160;
 
 /// The current device's target, or why there is none.
 pub fn current(rocm: &Installation) -> Result<Target, String> {
     let runtime = runtime::for_installation(rocm).ok_or("the HIP runtime is not installed")?;
 
-    let (mut device, mut properties) = (0, Properties([0; _]));
+    let mut device = 0;
+    let mut properties = Properties([0; _]);
     // SAFETY: these are the functions' types in HIP's header, and the pointers are to our values.
     let status = unsafe {
         let get_device = runtime.get::<unsafe extern "C" fn(*mut c_int) -> c_int>("hipGetDevice");

@@ -17,7 +17,7 @@ pub const HIPRTC: &str = "libhiprtc";
 pub const BUILTINS: &str = "libhiprtc-builtins";
 pub const RUNTIME: &str = "libamdhip64";
 
-/// Which file names count. Each kind has those of the one before it.
+/// Which file names count. Each kind includes the ones before it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Names {
     /// `libhiprtc.so.7`
@@ -99,7 +99,7 @@ impl Place {
         })
     }
 
-    /// AMD's library has the built-in header, and ours has not.
+    /// AMD's `libhiprtc` in this folder. It has the built-in header, which ours lacks.
     pub fn hiprtc(&self, names: Names) -> Option<PathBuf> {
         self.files(HIPRTC, names).find(|file| header::is_in(file))
     }
@@ -134,7 +134,7 @@ impl Place {
     }
 }
 
-/// The library `stem` in `folder`, best name first. The folder is listed only if it comes to that.
+/// The library `stem` in `folder`, best name first. The folder is listed only if no usual name will do.
 pub fn files<'a>(
     folder: &'a Path,
     stem: &'a str,
@@ -167,4 +167,23 @@ pub fn is_named(file: &Path, stem: &str) -> bool {
 fn in_real_folder(file: &Path) -> std::io::Result<PathBuf> {
     let folder = disk::canonicalize(file.parent().unwrap_or(file))?;
     Ok(folder.join(file.file_name().unwrap_or_default()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_library_is_known_under_any_version_and_a_wheels_hash() {
+        for (file, is_hiprtc) in [
+            ("/opt/rocm/lib/libhiprtc.so", true),
+            ("libhiprtc.so.7", true),
+            ("libhiprtc-d868ac8d.so.7.14.60850", true),
+            ("libhiprtc-builtins.so.7", false),
+            ("libhiprtcd868.so", false),
+            ("libhiprtc.a", false),
+        ] {
+            assert_eq!(is_named(file.as_ref(), HIPRTC), is_hiprtc, "{file}");
+        }
+    }
 }

@@ -34,7 +34,7 @@ pub fn survive_forks() {
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
 }
 
-/// For a thread inside `dlopen`, which has just had the lock.
+/// For a thread that has just held the lock, as one inside `dlopen` has.
 pub fn trust_the_lock() {
     IS_LOCK_IN_DOUBT.store(false, SeqCst);
 }
@@ -44,7 +44,7 @@ pub fn walk(visit: impl FnMut(&dl_phdr_info) -> ControlFlow<()>) {
     if is_lock_stuck() { walk_without_lock(visit) } else { walk_with_lock(visit) }
 }
 
-/// A child's first call lets another thread try the lock.
+/// The first call after a fork starts a thread that takes the lock, and waits to see if it can.
 fn is_lock_stuck() -> bool {
     static TRIAL: PerProcess<Option<Instant>> = PerProcess::new();
     let try_the_lock = || {
@@ -56,7 +56,7 @@ fn is_lock_stuck() -> bool {
     }
     let mut trial = TRIAL.lock();
     if trial.is_none() {
-        // With no thread to try it, the lock is taken on trust, for this once.
+        // If no thread can start, this call assumes that the lock is free.
         let Ok(thread) = thread::Builder::new().spawn(try_the_lock) else { return false };
         let start = *trial.insert(Instant::now());
         while !thread.is_finished() && start.elapsed() < LONGEST_HOLD {
@@ -79,7 +79,7 @@ fn walk_with_lock<Visit: FnMut(&dl_phdr_info) -> ControlFlow<()>>(mut visit: Vis
     unsafe { libc::dl_iterate_phdr(Some(call::<Visit>), (&raw mut visit).cast()) };
 }
 
-/// The count of loads that it gives is 0.
+/// It leaves `dlpi_adds`, the count of loads, at 0.
 fn walk_without_lock(mut visit: impl FnMut(&dl_phdr_info) -> ControlFlow<()>) {
     const RTLD_DL_LINKMAP: c_int = 2;
     // SAFETY: the list changes only under the lock, which nobody can take any more. `dladdr` has a

@@ -36,7 +36,7 @@ const SEARCH: [Step; 11] = [
     ("hipconfig on PATH", Names::Unversioned, beside_hipconfig),
 ];
 
-/// All that the search reads.
+/// The variables that the search reads.
 const VARIABLES: [&str; 7] = [
     "HIPRTC_ROCM_PATH",
     "HIPRTC_HIP_VERSION",
@@ -57,10 +57,11 @@ struct Question {
 
 struct Answer {
     installation: Installation,
+    /// The files that it was worked out from, as they were then.
     sources: Vec<(PathBuf, Option<Stamp>)>,
 }
 
-/// It changes when a file is replaced or written to.
+/// A file's device, inode, size and change time. It changes when the file is replaced or written to.
 type Stamp = (u64, u64, u64, i64, i64);
 
 pub fn locate() -> Result<Installation> {
@@ -91,11 +92,11 @@ pub fn locate() -> Result<Installation> {
 /// A file that fails a second time is passed over, as the loader passes over a dead mount. That
 /// answer is not kept.
 fn search_after_a_fault() -> Result<Installation> {
-    let is_the_files = |fault: &std::io::Error| {
+    let is_fault_of_one_file = |fault: &std::io::Error| {
         matches!(fault.raw_os_error(), Some(libc::EIO | libc::ESTALE | libc::ETIMEDOUT))
     };
     match disk::noting_faults(search) {
-        (Ok(answer), Some(fault)) if is_the_files(&fault) => Ok(answer.installation),
+        (Ok(answer), Some(fault)) if is_fault_of_one_file(&fault) => Ok(answer.installation),
         (answer, None) => Ok(answer?.installation),
         (_, Some(fault)) => {
             let fault = limits::explain(&fault);
@@ -177,13 +178,13 @@ fn beside_ours() -> Vec<Place> {
     places(files.map(|file| parent(&file)))
 }
 
-/// Where the loader would have found AMD's library, had ours not answered to its name.
+/// Where the loader would have found AMD's library, if ours did not have the same soname.
 fn on_run_paths() -> Vec<Place> {
     let mut searches = Vec::new();
     loaded::for_each_object(|object| searches.push(SearchPath::of_object(object)));
     let linked =
         |search: &SearchPath| search.needed.iter().find(|name| is_named(name, HIPRTC)).cloned();
-    // The others may still open it by name.
+    // Objects that are linked to hipRTC come first. The others may still open it by name.
     searches.sort_by_cached_key(|search| linked(search).is_none());
     let (mut found, mut tried) = (Vec::new(), Vec::new());
     for search in &searches {

@@ -22,7 +22,8 @@ pub enum RuntimeError {
 /// The runtime that the program uses, else the one that AMD's library would load.
 pub fn for_installation(rocm: &Installation) -> Option<ManuallyDrop<Library>> {
     let major = rocm.hip_version.major;
-    let (folder, majors) = (as_path(&rocm.header_library).with_file_name(""), [major]);
+    let folder = as_path(&rocm.header_library).with_file_name("");
+    let majors = [major];
     let mut candidates = (loaded::libraries(&[RUNTIME]).into_iter())
         .chain([format!("{RUNTIME}.so").into()])
         .chain(layout::files(&folder, RUNTIME, &majors, Names::Renamed))
@@ -30,7 +31,7 @@ pub fn for_installation(rocm: &Installation) -> Option<ManuallyDrop<Library>> {
     candidates.find_map(|name| load(&name).ok())
 }
 
-/// It needs no GPU.
+/// Loads the runtime in `file`, and asks it for its version. That needs no GPU.
 pub fn version(file: &Path) -> Result<HipVersion, RuntimeError> {
     // Another installation's runtime would bring a second COMGR, which aborts a process.
     let folder = |library: &Path| library.with_file_name("").canonicalize().ok();
@@ -40,13 +41,11 @@ pub fn version(file: &Path) -> Result<HipVersion, RuntimeError> {
     {
         return Err(RuntimeError::OtherRocm(other.clone()));
     }
-    let (runtime, mut number) = (load(file)?, 0);
+    type GetVersion = unsafe extern "C" fn(*mut c_int) -> c_int;
+    let runtime = load(file)?;
+    let mut number = 0;
     // SAFETY: this is the function's type in HIP's header, and the pointer is to our value.
-    let status = unsafe {
-        runtime.get::<unsafe extern "C" fn(*mut c_int) -> c_int>("hipRuntimeGetVersion")?(
-            &mut number,
-        )
-    };
+    let status = unsafe { runtime.get::<GetVersion>("hipRuntimeGetVersion")?(&mut number) };
     if status != 0 {
         return Err(RuntimeError::Refused(status));
     }

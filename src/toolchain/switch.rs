@@ -71,7 +71,8 @@ fn prepend(name: &'static str, first: OsString) -> Variable {
     (name, OsString::from_iter([first, ":".into(), rest]))
 }
 
-/// The loader splits its lists at some characters. A path with one goes by a descriptor.
+/// The loader splits its lists at some characters. A path with one is replaced by that of a
+/// descriptor, which stays open.
 fn for_the_loader(path: &Path) -> io::Result<String> {
     match path.to_str().filter(|path| !path.contains([' ', ':', ';', '$'])) {
         Some(path) => Ok(path.into()),

@@ -87,3 +87,31 @@ fn from_macros(text: &str) -> Option<HipVersion> {
 fn from_pytorch(text: &str) -> Option<HipVersion> {
     text.lines().find(|line| line.starts_with("hip"))?.split(['\'', '"']).nth(1)?.parse().ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_hips_own_patch_number_in_a_name_counts() {
+        for (name, counts) in
+            [("7.2.53211", true), ("6.3.60303", false), ("6.4.99999", false), ("7.2.0", false)]
+        {
+            assert_eq!(has_hips_patch_number(&name.parse().unwrap()), counts, "{name}");
+        }
+    }
+
+    #[test]
+    fn each_kind_of_file_gives_the_whole_version_or_none() {
+        let expected = Some(HipVersion { major: 6, minor: 3, patch: 42134 });
+        let settings = "HIP_VERSION_MAJOR=6\nHIP_VERSION_MINOR=3\nHIP_VERSION_PATCH=42134\n";
+        assert_eq!(from_macros(settings), expected);
+        assert_eq!(
+            from_macros(&settings.replace("HIP", "#define HIP").replace('=', " ")),
+            expected
+        );
+        assert_eq!(from_macros(&settings.replace("PATCH", "BUILD")), None);
+        assert_eq!(from_pytorch("cuda = '12.1'\nhip: Optional[str] = '6.3.42134'"), expected);
+        assert_eq!(from_pytorch("cuda = '12.1'\nhip = None"), None);
+    }
+}

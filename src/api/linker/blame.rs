@@ -6,7 +6,7 @@ use crate::model::LinkInput;
 use crate::model::names::demangle;
 use bstr::ByteSlice;
 
-/// They name the inputs behind its undefined and duplicate symbols.
+/// Names the inputs that need each undefined symbol of `log`, or define each duplicate one.
 pub fn notes(log: &str, inputs: &[LinkInput]) -> String {
     let is_undefined = |name: &str| log.contains(&format!("symbol: {name}\n"));
     let mut notes = String::new();

@@ -1,4 +1,4 @@
-//! Which version of each input goes into a link, and what a link with no GPU is for.
+//! Which version of each input goes into a link, and which targets a link with no GPU is for.
 
 use super::inputs::{Input, Unit, Version};
 use crate::error::{ErrorKind, Result};
@@ -11,7 +11,7 @@ enum Fit {
     /// It is for a generic target, or for none.
     Portable,
     RelatedProcessor,
-    /// It has only functions, which are of the target's generation.
+    /// It has no kernels, and is for a processor of the target's generation.
     Callable,
 }
 
@@ -28,8 +28,8 @@ impl Version {
 }
 
 impl Unit {
-    /// Of two versions for the very processor, AMD's library takes the one that comes first in a hash
-    /// table of LLVM's. So that choice is left to COMGR.
+    /// If several versions are for the wanted processor, AMD's library takes the first in a hash table
+    /// of LLVM's. To get the same one, this gives the whole bundle and lets COMGR choose.
     fn best_for(&self, wanted: &Target) -> Option<(Fit, &[u8])> {
         let fitting =
             || self.versions.iter().filter_map(|own| Some((own.fit(wanted)?, &own.data[..])));
@@ -54,7 +54,7 @@ impl Input {
         Ok(modules)
     }
 
-    /// Without repeats.
+    /// The targets of its versions, each once.
     fn targets(&self) -> Vec<&Target> {
         let versions = self.units.iter().flat_map(|unit| &unit.versions);
         let mut seen = std::collections::BTreeSet::new();
@@ -83,7 +83,8 @@ impl Input {
     }
 }
 
-/// The targets that every input was compiled for, or else those of its kernels that all others suit.
+/// The targets that every input was compiled for. Failing that, those that the inputs with kernels
+/// share, and that all other inputs can be linked for.
 pub fn common_targets(inputs: &[Input]) -> Result<Vec<Target>> {
     let mut bound: Vec<_> = inputs.iter().filter(|input| !input.targets().is_empty()).collect();
     let unknown = || ErrorKind::Linking.because("there is no GPU, and no input names a target");
@@ -113,4 +114,36 @@ fn shared_targets(first: &Input, all: &[&Input]) -> Result<Vec<Target>> {
         }
     }
     Ok(shared)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The text is `kernel` or `function`, and then the targets.
+    fn input(text: &str) -> Input {
+        let version = |target: &str| Version {
+            target: Some(target.parse().unwrap()),
+            has_kernels: text.starts_with("kernel"),
+            data: Vec::new(),
+        };
+        let versions = text.split(' ').skip(1).map(version).collect();
+        let unit = Unit { name: text.into(), versions, ambiguous_bundle: None };
+        Input { name: text.into(), is_archive: false, units: vec![unit] }
+    }
+
+    #[test]
+    fn a_link_with_no_gpu_is_for_the_targets_that_all_inputs_suit() {
+        for (inputs, expected) in [
+            (["kernel gfx90a gfx1100", "function gfx1100 gfx90a"], Some("gfx90a gfx1100")),
+            (["kernel gfx90a gfx1100", "kernel gfx1100"], Some("gfx1100")),
+            (["function gfx908", "kernel gfx90a"], Some("gfx90a")),
+            (["kernel gfx908", "kernel gfx90a"], None),
+            (["function gfx1100", "kernel gfx90a"], None),
+        ] {
+            let targets = common_targets(&inputs.map(input)).ok();
+            let names = targets.map(|all| all.iter().map(Target::to_string).collect::<Vec<_>>());
+            assert_eq!(names.map(|all| all.join(" ")).as_deref(), expected, "{inputs:?}");
+        }
+    }
 }

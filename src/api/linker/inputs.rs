@@ -1,4 +1,4 @@
-//! What a link's inputs hold. Each is told by its contents.
+//! What a link's inputs hold. The kind of each is recognised from its bytes.
 
 use crate::error::{ErrorKind, Result};
 use crate::formats::bitcode::{self, Module};
@@ -34,14 +34,14 @@ pub struct Unit {
 
 #[derive(Debug)]
 pub struct Version {
-    /// One that has none fits any.
+    /// `None` suits any target.
     pub target: Option<Target>,
     pub has_kernels: bool,
     pub data: Vec<u8>,
 }
 
 impl Input {
-    /// Its bytes are added to `size`.
+    /// `size` is the link's running total of uncompressed bytes. This input's are added to it.
     pub fn read(name: &str, data: &[u8], size: &mut usize) -> Result<Self> {
         let refuse = |name: &str, error| {
             ErrorKind::InvalidInput.because(format!("the link input '{name}' {error}"))
@@ -84,7 +84,7 @@ impl Input {
     }
 }
 
-/// Those that are for AMD GPUs.
+/// The versions in `data` that are for AMD GPUs.
 fn versions(data: &[u8]) -> Result<Vec<Version>, FormatError> {
     let entries = match data {
         _ if data.starts_with(bundle::MAGIC) => bundle::read(data)?,
@@ -128,4 +128,27 @@ fn is_llvm_text(data: &[u8]) -> bool {
 /// The text from `opening` to the next quotation mark.
 fn quoted_after<'a>(opening: &str, text: &'a [u8]) -> Option<&'a str> {
     text.split_once_str(opening)?.1.split_str("\"").next()?.to_str().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_for_amd_gpus_gives_its_target_and_other_data_is_refused() {
+        let for_gfx90a = "define amdgpu_kernel void @k() \"target-cpu\"=\"gfx90a\"";
+        for (text, expected) in [
+            (for_gfx90a, Some((Some("gfx90a"), true))),
+            ("define void @f()", Some((None, false))),
+            ("target triple = \"x86_64-pc-linux-gnu\"", None),
+            ("define void @f()\0", None),
+            ("int main() {}", None),
+        ] {
+            let input = Input::read("input", text.as_bytes(), &mut 0).ok();
+            let version = input.as_ref().map(|input| &input.units[0].versions[0]);
+            let found =
+                version.map(|own| (own.target.as_ref().map(Target::processor), own.has_kernels));
+            assert_eq!(found, expected, "{text}");
+        }
+    }
 }

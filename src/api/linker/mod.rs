@@ -66,12 +66,13 @@ impl Linker {
 
     /// Adds the input that a file holds.
     pub fn add_file(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let (name, mut data) = (path.as_ref().to_string_lossy(), Vec::new());
+        let name = path.as_ref().to_string_lossy();
         let unreadable = |error| {
             ErrorKind::Unavailable.because(format!("cannot read the link input '{name}': {error}"))
         };
         let file = std::fs::File::open(&path).map_err(unreadable)?;
         limits::LINK_BYTES.check(file.metadata().map_err(unreadable)?.len() as usize)?;
+        let mut data = Vec::new();
         file.take(limits::LINK_BYTES.most as u64 + 1).read_to_end(&mut data).map_err(unreadable)?;
         self.add(&name, &data)
     }
