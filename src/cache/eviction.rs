@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
+/// The key of the lock that an evicting process holds.
 const EVICTION: Digest = Digest::from_bytes(*b"Eviction is under way, hiprtc-rs");
 
 /// A partial entry this old has lost its writer.
@@ -43,12 +44,14 @@ pub struct Usage {
 }
 
 impl Store {
+    /// Whether the folder is over its limit or was never measured, and nobody is evicting yet.
     pub fn needs_eviction(&self) -> bool {
         let is_due = |counters: Counters| !counters.is_measured || counters.size > self.size_limit;
         self.count(|_| {}).is_some_and(is_due) && self.lock(&EVICTION, Duration::ZERO).is_some()
     }
 
-    /// Deletes the least recently used entries, with room to spare so that this stays rare.
+    /// Measures the folder. If it is over its limit, deletes the least recently used entries down
+    /// to 80% of that, so that this stays rare.
     pub fn evict(&self) {
         let Some(_lock) = self.lock(&EVICTION, Duration::ZERO) else { return };
         while let Some(before) = self.count(|_| {}) {
@@ -89,13 +92,12 @@ impl Store {
     }
 
     pub fn usage(&self) -> Usage {
-        self.entries().iter().filter(|entry| entry.size > 0).fold(
-            Usage::default(),
-            |usage, entry| Usage {
-                size: usage.size + entry.size,
-                results: usage.results + u64::from(entry.kind == Kind::Result),
-            },
-        )
+        let mut usage = Usage::default();
+        for entry in self.entries().iter().filter(|entry| entry.size > 0) {
+            usage.size += entry.size;
+            usage.results += u64::from(entry.kind == Kind::Result);
+        }
+        usage
     }
 
     fn entries(&self) -> Vec<StoredFile> {

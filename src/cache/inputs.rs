@@ -16,10 +16,11 @@ pub struct Stale {
     pub path: BString,
 }
 
-/// Fails unless a new compile would find the same contents, in whichever files.
+/// Fails unless a new compile would find the same contents at each path. The files may be copies.
 pub fn check_same_contents(inputs: &[Input]) -> Result<(), Stale> {
     // `#pragma once` and the search order depend on which paths lead to the same file.
-    let (mut new_of_old, mut old_of_new) = (HashMap::new(), HashMap::new());
+    let mut new_of_old = HashMap::new();
+    let mut old_of_new = HashMap::new();
     check(inputs, |old, new| {
         let (old, new) = (old.stamp.identity, new.stamp.identity);
         *new_of_old.entry(old).or_insert(new) == new && *old_of_new.entry(new).or_insert(old) == old
@@ -32,7 +33,7 @@ pub fn check_same_files(inputs: &[Input]) -> Result<(), Stale> {
     check(inputs, is_same_file)
 }
 
-/// A folder's times change with names that the compile may never have asked for.
+/// For a folder only the inode counts, as its times change whenever any file in it comes or goes.
 pub fn is_same_file(old: &Found, new: &Found) -> bool {
     old.stamp == new.stamp || old.is_folder && old.stamp.identity == new.stamp.identity
 }
@@ -77,7 +78,7 @@ pub fn read_file(path: &[u8], bytes: &mut Vec<u8>) -> io::Result<Metadata> {
     bytes.clear();
     bytes.try_reserve(metadata.len() as usize + 1)?;
     file.take(metadata.len() + 1).read_to_end(bytes)?;
-    // It is being written, or it is one of the kernel's.
+    // The length differs from `stat`'s if the file is being written, or lies in `/proc` or `/sys`.
     if bytes.len() as u64 == metadata.len() {
         Ok(metadata)
     } else {

@@ -1,4 +1,5 @@
-//! Locks between processes. They save work and guard only counts, so no wait is without an end.
+//! Locks between processes. They only avoid double work and guard statistics, so every wait may
+//! give up.
 
 use super::Store;
 use crate::codec::Digest;
@@ -24,9 +25,9 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(4);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 impl Store {
-    /// `None` if another process still holds it after `time_left`. Where files cannot be locked,
+    /// `None` if another process still holds it after `timeout`. Where files cannot be locked,
     /// as on Lustre without `flock`, everyone gets the lock.
-    pub fn lock(&self, key: &Digest, time_left: Duration) -> Option<Lock> {
+    pub fn lock(&self, key: &Digest, timeout: Duration) -> Option<Lock> {
         let lock = Lock { ledger: self.open_ledger(), start: start_of(key), taken: Instant::now() };
         let mut pause = Duration::from_micros(50);
         while let Some(Err(error)) =
@@ -35,7 +36,7 @@ impl Store {
             if !matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) {
                 break;
             }
-            if lock.taken.elapsed() >= time_left {
+            if lock.taken.elapsed() >= timeout {
                 return None;
             }
             thread::sleep(pause);
@@ -44,15 +45,17 @@ impl Store {
         Some(lock)
     }
 
-    /// Waits for as long as the lock's holder lives and works, and `sleep` gives `true`. No call
-    /// both blocks on a lock and can be cancelled, so this looks at it, ever more seldom.
+    /// Waits until the lock is free, its holder stalls, or `sleep` gives `false`. No system call
+    /// both blocks on a lock and can be cancelled, so this polls, at growing intervals.
     pub fn wait_for_holder(&self, key: &Digest, sleep: impl Fn(Duration) -> bool) {
         let Some(ledger) = self.open_ledger() else { return };
         let start = Instant::now();
-        let (mut last_length, mut last_work) = (0, start);
+        let mut last_length = 0;
+        let mut last_work = start;
         while let Ok(held) = control(&ledger, libc::F_OFD_GETLK, libc::F_WRLCK, start_of(key), 1) {
             if held.l_len != last_length {
-                (last_length, last_work) = (held.l_len, Instant::now());
+                last_length = held.l_len;
+                last_work = Instant::now();
             }
             let is_over = i32::from(held.l_type) == libc::F_UNLCK || last_work.elapsed() > STALL;
             if is_over || !sleep((start.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)) {
@@ -92,6 +95,7 @@ impl Drop for Lock {
     }
 }
 
+/// Where the key's range of `SPAN` bytes starts. Its end cannot overflow.
 fn start_of(key: &Digest) -> i64 {
     let number = key.as_bytes().first_chunk().map_or(0, |bytes| i64::from_le_bytes(*bytes));
     (number & (i64::MAX >> 1)) / SPAN * SPAN

@@ -1,8 +1,11 @@
-//! What is kept between compiles, and the proof that it still holds.
+//! What is kept between compiles, and the checks that a kept result is still valid.
+
+#![deny(unsafe_code)]
 
 mod counters;
 mod eviction;
 pub mod inputs;
+#[allow(unsafe_code, reason = "neither std nor rustix has open file description locks")]
 mod lock;
 pub mod nearest;
 #[cfg(feature = "remote-cache")]

@@ -10,13 +10,14 @@ pub use change::Change;
 use super::{Kind, Store};
 use crate::codec::{Digest, digest};
 use crate::model::{Request, Task};
-use outline::{Hash, Part, Subject, hash, outline};
+use outline::{Part, ShortDigest, Subject, hash, outline};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// How many requests are remembered.
 const SLOTS: usize = 1024;
-/// How many of them with another source are compared: this many of the same name, and of any name.
+/// If no remembered request has the same source, this many with the same name are compared, and this
+/// many with any name.
 const OTHER_SOURCES: usize = 16;
 const LOCK_TIMEOUT: Duration = Duration::from_millis(200);
 
@@ -30,9 +31,9 @@ struct Index {
 /// Enough of a request to tell whether its outline is worth reading.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct Tag {
-    whole: Hash,
-    source: Hash,
-    name: Hash,
+    whole: ShortDigest,
+    source: ShortDigest,
+    name: ShortDigest,
 }
 
 /// Puts the request into the ring, in place of the oldest one.
@@ -81,8 +82,8 @@ impl Index {
     /// The slots in which the nearest request may be, the latest first.
     fn candidates(&self, own: Tag) -> Vec<usize> {
         let latest_first = (0..self.next_slot).rev().chain((self.next_slot..self.tags.len()).rev());
-        // The request may be here already. What follows it is not earlier, and may well be its own
-        // second try, with headers that we supplied.
+        // The request may be in the ring already. Only those before it count, as a later one may be
+        // its own second attempt, with headers that we supplied.
         let own_position = latest_first.clone().position(|slot| self.tags[slot] == own);
         let others = latest_first.skip(own_position.map_or(0, |position| position + 1));
         let same_source: Vec<_> =

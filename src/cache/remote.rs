@@ -47,7 +47,7 @@ enum Command {
     Set { name: String, value: Vec<u8>, lifetime: Duration },
 }
 
-/// From the thread that talks to the server.
+/// What the thread that talks to the server reports. Each report starts the timeout anew.
 enum Progress {
     Connected,
     /// A value of this many bytes is on its way.
@@ -95,6 +95,7 @@ impl Remote {
         Ok(address(server))
     }
 
+    /// Does the exchange, unless the server is being left alone for `REST` after a failure.
     fn unless_resting(
         &self,
         server: &RemoteSettings,
@@ -121,7 +122,7 @@ impl Remote {
                 self.disconnect();
                 store.put(Kind::Note, &note, &failure);
             }
-            // Others who use the folder may have the right password.
+            // A wrong password is noted only here, as others who use the folder may have the right one.
             if was_slow || matches!(cause, Cause::WrongPassword) {
                 *self.last_failure.lock() = Some((server.clone(), failure));
             }
@@ -129,7 +130,8 @@ impl Remote {
         })
     }
 
-    /// A thread talks, as a socket's timeouts bound neither a name look-up nor a trickle of bytes.
+    /// Sends the command from a thread of its own, which can be abandoned: a socket's timeouts bound
+    /// neither a name look-up nor a trickle of bytes.
     fn exchange(
         &self,
         server: &RemoteSettings,
@@ -137,21 +139,23 @@ impl Remote {
     ) -> Result<Option<Vec<u8>>, Cause> {
         let kept = self.idle.lock().extract_if(.., |(connected, _)| connected == server).next();
         let (sender, progress) = mpsc::channel();
-        let (settings, idle) = (server.clone(), Arc::downgrade(&self.idle));
-        let talk = move || {
+        let settings = server.clone();
+        let idle = Arc::downgrade(&self.idle);
+        let work = move || {
             let report = |progress| drop(sender.send(progress));
             let connect = || {
                 let connection = Connection::open(&settings, SILENCE)?;
                 if sender.send(Progress::Connected).is_ok() {
                     return Ok(connection);
                 }
+                // The caller has given up, so the connection is left for the next exchange.
                 idle.upgrade().inspect(|idle| idle.lock().push((settings.clone(), connection)));
                 Err(Cause::TimedOut)
             };
             let kept = kept.map(|(_, connection)| connection);
             report(Progress::Done(talk(&settings, kept, connect, &command, &report)));
         };
-        thread::Builder::new().spawn(talk).map_err(|error| unreachable(&error))?;
+        thread::Builder::new().spawn(work).map_err(|error| unreachable(&error))?;
         let mut timeout = SHORT_EXCHANGE;
         let (connection, answer) = loop {
             match progress.recv_timeout(timeout) {

@@ -44,7 +44,7 @@ pub struct Store {
     pub folder: Result<PathBuf, String>,
     read_only_folders: Vec<PathBuf>,
     pub size_limit: u64,
-    /// What we create is as open to others as the folder itself.
+    /// The folder's permission bits, which its shards and entries get too.
     pub(super) folder_mode: u32,
 }
 
@@ -59,19 +59,17 @@ impl Store {
     }
 
     fn with_folder(opened: Result<(PathBuf, u32), String>, settings: &CacheSettings) -> Self {
+        let read_only_folders = settings.read_only_folders.iter();
         Self {
             folder_mode: opened.as_ref().map_or(0o700, |(_, mode)| *mode),
             folder: opened.map(|(folder, _)| folder),
-            read_only_folders: settings
-                .read_only_folders
-                .iter()
-                .map(|f| as_path(f).into())
-                .collect(),
+            read_only_folders: read_only_folders.map(|folder| as_path(folder).into()).collect(),
             size_limit: settings.size_limit,
         }
     }
 
-    /// The first stored value that `check` accepts, or the most telling reason for none.
+    /// The first stored value that `check` accepts. If there is none, the reason that comes last in
+    /// [`Miss`], of those that the folders gave.
     pub fn find<T: DeserializeOwned>(
         &self,
         kind: Kind,
@@ -136,11 +134,8 @@ impl Store {
     /// `None` unless the folder is sticky.
     fn personal_path(&self, kind: Kind, key: &Digest) -> Option<PathBuf> {
         let folder = self.folder.as_ref().ok().filter(|_| self.folder_mode & libc::S_ISVTX != 0)?;
-        Some(entry_path(folder, kind, key).with_extension(format!(
-            "{}.{}",
-            user(),
-            kind.extension()
-        )))
+        let extension = format!("{}.{}", user(), kind.extension());
+        Some(entry_path(folder, kind, key).with_extension(extension))
     }
 
     fn write(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -173,7 +168,7 @@ pub fn write_atomically(
     written.inspect_err(|_| drop(fs::remove_file(&partial)))
 }
 
-/// What a file of this length takes of the disk.
+/// The disk space that a file of this length takes, in whole blocks.
 pub(super) fn footprint(length: u64) -> u64 {
     length.next_multiple_of(4096)
 }
@@ -187,6 +182,7 @@ fn entry_path(folder: &Path, kind: Kind, key: &Digest) -> PathBuf {
     folder.join(format!("{}/{name}.{}", &name[..2], kind.extension()))
 }
 
+/// The folder and its permission bits, or why it cannot be used.
 fn open_folder(settings: &CacheSettings, may_create: bool) -> Result<(PathBuf, u32), String> {
     let folder = as_path(settings.folder.as_ref().ok_or("there is no home folder")?);
     let create = |_| {

@@ -25,7 +25,7 @@ impl Libraries {
         self.0.iter().all(|(path, before)| now(path).is_ok_and(|now| now == *before))
     }
 
-    /// Reads them all, unless that was done before.
+    /// Hashes all the libraries, unless a note has the digest for these very stamps.
     pub fn identity(&self, store: &Store, rocm: &Installation) -> io::Result<Digest> {
         if let Some((_, identity)) = note(store, rocm).filter(|(known, _)| known.0 == self.0) {
             return Ok(identity);
@@ -70,7 +70,7 @@ fn open(path: &BString) -> io::Result<File> {
     File::open(as_path(path))
 }
 
-/// Of an open file, as on NFS only `open` asks the server.
+/// It takes an open file, as on NFS only `open` asks the server for fresh attributes.
 fn stamp(file: &File) -> io::Result<Stamp> {
     Ok(Stamp::of(&file.metadata()?))
 }

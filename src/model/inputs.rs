@@ -16,7 +16,7 @@ pub struct Input {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Found {
     pub is_folder: bool,
-    /// Of a file's bytes or a folder's names, if they were read.
+    /// The digest of a file's bytes or of a folder's names, if they were read.
     pub contents: Option<Digest>,
     pub stamp: Stamp,
 }
@@ -27,6 +27,7 @@ pub struct Stamp {
     /// The device and the inode.
     pub identity: (u64, u64),
     pub size: u64,
+    /// This and `changed` are seconds and nanoseconds, as in `st_mtim` and `st_ctim`.
     pub modified: (i64, i64),
     pub changed: (i64, i64),
 }

@@ -13,7 +13,7 @@ pub struct Installation {
     /// The library that holds the built-in header.
     pub header_library: BString,
     pub hip_version: HipVersion,
-    /// `LD_LIBRARY_PATH`, which decides on COMGR's own libraries.
+    /// `LD_LIBRARY_PATH`, which decides where COMGR's own dependencies are found.
     pub library_path: BString,
     /// The step of the search that led here.
     pub found_by: String,

@@ -1,5 +1,7 @@
 //! A compile is a function from a [`Request`] to an [`Outcome`]. Both are plain data.
 
+#![forbid(unsafe_code)]
+
 pub mod assumptions;
 pub mod cxx;
 mod inputs;
@@ -55,8 +57,9 @@ pub struct Context {
 pub enum Task {
     Compile(Compile),
     Link(Link),
+    /// One of the jobs of a split compile that follow its front end.
     Split(split::SplitJob),
-    /// Gives a target id with all of its optional features on each line.
+    /// Gives a line for each target: its id, with all of its optional features.
     ListTargets,
 }
 
@@ -106,11 +109,14 @@ impl Request {
         digest(&(self.surroundings(), &self.task))
     }
 
-    /// The part of the context that can change this request's result.
+    /// A digest of those parts of the context that can change this request's result.
     pub fn surroundings(&self) -> Digest {
-        // Any option that we do not know could put the working folder into the result.
-        let folder = self.unfamiliar_options().next().and(self.context.working_folder.as_ref());
-        digest(&(self.context.key(), folder))
+        digest(&(self.context.key(), self.relevant_working_folder()))
+    }
+
+    /// The working folder, if an option that we do not know could put it into the result.
+    pub fn relevant_working_folder(&self) -> Option<&BString> {
+        self.unfamiliar_options().next().and(self.context.working_folder.as_ref())
     }
 
     /// Whether an earlier result can stand in for this one: it has no side outputs.
@@ -119,7 +125,8 @@ impl Request {
             && self.options().is_some_and(|options| !options.has_effect(Effect::SideOutput))
     }
 
-    /// The options that could leave state behind in LLVM.
+    /// The words of the options whose effects we do not know: they could name a file, or leave
+    /// state behind in LLVM. All of a link's `link_options` count.
     pub fn unfamiliar_options(&self) -> impl Iterator<Item = &BString> {
         let link_options = match &self.task {
             Task::Link(link) => &link.link_options[..],
@@ -143,13 +150,15 @@ impl Request {
         if let Task::Compile(compile) = &self.task { Some(&compile.source.name) } else { None }
     }
 
-    /// The same request under the last part of its name, if that is a path into a temporary folder.
+    /// The same request with only the file name as the program's name, if the name is a path into
+    /// a temporary folder. `chosen` has the temporary folders that the environment names.
     ///
-    /// CuPy names each program by a new one, and so would never get a hit. AMD's `__FILE__` has a
-    /// random folder too, so no program can count on it. Debug information keeps the whole name.
+    /// CuPy gives each program a new such path, and so would never get a hit. AMD's `__FILE__` has
+    /// a random folder too, so no program can count on it. Debug information keeps the whole name.
     pub fn without_temporary_folder(&self, chosen: &[PathBuf]) -> Option<Self> {
         let Task::Compile(compile) = &self.task else { return None };
-        let (source, path) = (&compile.source, as_path(&compile.source.name));
+        let source = &compile.source;
+        let path = as_path(&source.name);
         let name = os_bytes(path.file_name()?);
         let is_temporary = is_in_temporary_folder(path, chosen);
         let has_debug_information = compile.options.has_effect(Effect::DebugInfo);
@@ -194,6 +203,7 @@ impl Context {
         digest(&(self.rocm.hip_version, self.rocm.comgr_size, &self.environment))
     }
 
+    /// As COMGR reads its switches: any value but `0` turns one on.
     pub fn is_set(&self, variable: &str) -> bool {
         self.environment.get(variable.as_bytes()).is_some_and(|value| value != "0")
     }

@@ -25,11 +25,13 @@ impl NameExpression {
         Ok(Self(text.strip_prefix(b"&").unwrap_or(text).into()))
     }
 
-    /// The tokens as one line, and whether they give an address rather than a name. `None` if
-    /// they could leave their place.
+    /// The tokens as one line, and whether they give an address rather than a name. `None` if they
+    /// could break out of the text that we put around them, as an unmatched bracket or a `;` would.
     fn operand(&self) -> Option<(Vec<u8>, bool)> {
         let mut line = Vec::new();
-        let (mut open, mut first_group_end, mut last_end) = (Vec::new(), None, 0);
+        let mut closers = Vec::new();
+        let mut first_group_end = None;
+        let mut last_end = 0;
         for token in cxx::tokens(&self.0).filter(|token| token.kind != Kind::Newline) {
             if token.start > last_end && !line.is_empty() {
                 line.push(b' ');
@@ -37,15 +39,15 @@ impl NameExpression {
             line.extend(token.text);
             last_end = token.end();
             match token.text {
-                b"(" => open.push(b")"),
-                b"[" => open.push(b"]"),
-                b"{" => open.push(b"}"),
-                b")" | b"]" | b"}" if open.pop()? != token.text => return None,
+                b"(" => closers.push(b")"),
+                b"[" => closers.push(b"]"),
+                b"{" => closers.push(b"}"),
+                b")" | b"]" | b"}" if closers.pop()? != token.text => return None,
                 b";" | b"#" | b"\\" => return None,
                 _ if token.kind == Kind::Unterminated => return None,
                 _ => {}
             }
-            if open.is_empty() {
+            if closers.is_empty() {
                 first_group_end.get_or_insert(line.len());
             }
         }
@@ -54,7 +56,7 @@ impl NameExpression {
             || ["&", "(&", "((", "static_cast<", "static_cast "]
                 .iter()
                 .any(|s| line.starts_with_str(s));
-        open.is_empty().then_some((line, is_address))
+        closers.is_empty().then_some((line, is_address))
     }
 }
 
@@ -63,11 +65,17 @@ impl NameExpression {
 /// Clang would emit AMD's variables in a random order, and in quadratic time. So the first holds
 /// the whole table. The others are empty, and only give the code object AMD's layout.
 pub fn definitions(expressions: &[NameExpression]) -> Vec<u8> {
-    let (mut picks, mut rows, mut variables) = (Vec::new(), Vec::new(), String::new());
+    if expressions.is_empty() {
+        return Vec::new();
+    }
+    let mut picks = Vec::new();
+    let mut rows = Vec::new();
+    let mut variables = String::new();
     for (number, expression) in (1..).zip(expressions) {
         let place = format!("\n#line 1 \"{FILE_PREFIX}{number}>\"\n");
         let (tokens, is_address) = expression.operand().unwrap_or_default();
-        // Older clangs pick no overload of a kernel in the initialiser of a device variable.
+        // Older clangs cannot resolve an overloaded kernel in the initialiser of a device variable,
+        // so a variable outside the table picks the overload.
         let address = if is_address {
             let picked = format!("{VARIABLE}picked_{number}");
             let head = format!("{place}static const auto {picked} = ");
@@ -79,7 +87,8 @@ pub fn definitions(expressions: &[NameExpression]) -> Vec<u8> {
         let head = format!("{place}{}, (void*)(", cxx::string_literal(&expression.0));
         rows.extend([head.as_bytes(), &address, b"),"].concat());
 
-        // A use by the host exports a static variable. In one block, it counts before emission.
+        // Clang exports a static device variable that host code uses. With both in one `extern`
+        // block, it sees the use before it emits the variable.
         let host_use = format!("static auto {VARIABLE}stub_{number} = {VARIABLE}{number};");
         variables += &match number {
             1 => format!("}};\n{host_use}\n"),
@@ -91,11 +100,7 @@ pub fn definitions(expressions: &[NameExpression]) -> Vec<u8> {
     }
     let head =
         format!("\n#line 1 \"{FILE_PREFIX}1>\"\nstatic __device__ const void* {VARIABLE}1[] = {{");
-    if expressions.is_empty() {
-        Vec::new()
-    } else {
-        [picks, head.into(), rows, variables.into()].concat()
-    }
+    [picks, head.into(), rows, variables.into()].concat()
 }
 
 /// Whether it is the symbol of the table that [`definitions`] makes.
@@ -104,7 +109,8 @@ pub fn is_table(symbol: &[u8]) -> bool {
     number == Some(b"1")
 }
 
-/// What stays of an expression without its spaces, its comments and a leading `&`.
+/// The form in which expressions are compared: with no comments, no leading `&`, and a space only
+/// between two words.
 pub fn key(text: &[u8]) -> Vec<u8> {
     let mut key = Vec::new();
     let mut follows_word = false;

@@ -100,12 +100,13 @@ impl Outcome {
         }
     }
 
-    /// A failure's log gets what the compiler printed, and always has an error in it.
+    /// Adds what the compiler wrote to its standard streams. After a failure that goes into the
+    /// log, which is also made to hold at least one error.
     pub fn with_printed(mut self, printed: BString) -> Self {
-        let log = &mut self.output.log;
         if self.failure.is_none() {
             return Self { printed, ..self };
         }
+        let log = &mut self.output.log;
         *log += &printed.to_string();
         if !log.contains("error") {
             *log += "error: the compiler made no code, and gave no other reason\n";

@@ -24,7 +24,7 @@ pub struct SplitJob {
 /// A step that ends in a diagnostic, and not in a crash, fails with the kind `Linking`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Step {
-    /// Gives a [`Division`]. A worker does it, so that the host never parses bitcode.
+    /// Gives a [`Division`]. A worker does it, so that a fault in our reader cannot end the host.
     Divide { bitcode: Arc<BString>, stage: Stage, most_groups: usize },
     /// Runs only the optimiser. It cannot honour the options of [`changes_arithmetic`].
     Optimise { bitcode: Arc<BString> },
@@ -34,9 +34,10 @@ pub enum Step {
     Link { objects: Vec<BString> },
 }
 
+/// How a module's kernels are shared out among jobs, or why they are not.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Division {
-    /// With the names of all kernels, in the module's order.
+    /// The groups, and the names of all kernels, in the module's order.
     Groups(Vec<Group>, Vec<BString>),
     /// The module can be compiled as one group.
     Indivisible(Indivisible),
@@ -46,7 +47,7 @@ pub enum Division {
 
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum NeedsSource {
-    /// It can define symbols, and use any by name.
+    /// Such assembly can define symbols and use any by name, unseen by the plan.
     #[error("it has assembly outside of functions")]
     ModuleAssembly,
     /// The code generator reports calls of these by their place in the source.
@@ -69,12 +70,13 @@ pub enum Stage {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Group {
+    /// How many kernels it has.
     pub kernels: usize,
     /// One for each global of the module.
     pub treatments: Vec<Treatment>,
 }
 
-/// Why one group is all that there is.
+/// Why a module cannot be divided into several groups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Indivisible {
     #[error("it has fewer than two kernels")]

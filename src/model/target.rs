@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-/// It stands where a processor does, for SPIR-V that a link turns into code for any.
+/// The "processor" of SPIR-V, which a later link turns into code for any GPU.
 const SPIRV: &str = "amdgcnspirv";
 
-/// In millionths. A name that is less like any known one gets no suggestion.
+/// A Jaro-Winkler similarity, in millionths. A name that is less like every known one gets no
+/// suggestion.
 const LIKE_A_TYPO: u32 = 750_000;
 
 /// A GPU processor, with the features that are switched on or off for it.
@@ -105,7 +106,8 @@ impl Target {
         kinship::share_an_encoding(&self.processor, &gpu.processor)
     }
 
-    /// Fails unless one of `known` has this processor and all of these features.
+    /// Fails unless one of `known` has this processor and all of these features. An empty list
+    /// proves nothing, so it passes.
     pub(crate) fn check_against(&self, known: &[Self]) -> Result<(), TargetError> {
         let name = &self.processor;
         let likeness = |other: &&Self| (strsim::jaro_winkler(name, &other.processor) * 1e6) as u32;

@@ -1,4 +1,4 @@
-//! The differences between two outlines, and how they are told.
+//! The differences between two outlines, and their wording in the log.
 
 use super::outline::{Part, Subject};
 use std::collections::{HashMap, HashSet};
@@ -34,7 +34,7 @@ impl Change {
         if differences.iter().any(is_option) {
             differences.retain(|found| *found.subject() != Subject::OptionOrder);
         }
-        // An option that is given twice changes twice.
+        // An option that is given twice would be reported twice.
         let mut told = HashSet::new();
         differences.retain(|found| told.insert(found.to_string()));
         Self(differences)
@@ -76,7 +76,8 @@ impl Difference {
 
 impl fmt::Display for Change {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        // The log's line starts with the name, and some callers give a new one each time.
+        // A new name is shown only if nothing else differs: the log's line starts with the name
+        // anyway, and some callers give a new one each time.
         let is_told = |found: &&Difference| self.0.len() == 1 || *found.subject() != Subject::Name;
         let mut told = self.0.iter().filter(is_told);
         let shown: Vec<_> = told.by_ref().take(MOST_SHOWN).map(Difference::to_string).collect();

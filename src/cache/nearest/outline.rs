@@ -12,13 +12,13 @@ const MOST_NAMED: usize = 400;
 const LONGEST_TEXT: usize = 80;
 
 /// The start of a digest. A collision costs only a worse explanation.
-pub type Hash = [u8; 6];
+pub type ShortDigest = [u8; 6];
 
 /// One of the things that a request consists of. A list of them is its outline.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Part {
     pub subject: Subject,
-    pub value: Hash,
+    pub value: ShortDigest,
     /// The value for people, if it is a short text.
     pub shown: Option<String>,
 }
@@ -31,8 +31,8 @@ pub enum Subject {
     Target,
     Product,
     Expressions,
-    /// By a hash of what stays when its value changes, such as a macro's name.
-    Option(Hash),
+    /// An option is known by a digest of the part that is not its value, such as a macro's name.
+    Option(ShortDigest),
     OptionOrder,
     Header(String),
     Input(String),
@@ -80,14 +80,12 @@ pub fn outline(request: &Request) -> Vec<Part> {
         Task::Split(_) | Task::ListTargets => {}
     }
     let context = &request.context;
-    parts.extend(bounded(
-        context
-            .environment
-            .iter()
-            .map(|(name, value)| Part::of_bytes(Subject::Variable(shortened(name)), value)),
-    ));
+    let variable = |(name, value): (&BString, &BString)| {
+        Part::of_bytes(Subject::Variable(shortened(name)), value)
+    };
+    parts.extend(bounded(context.environment.iter().map(variable)));
     parts.push(Part::of_value(Subject::Rocm, &(context.rocm.hip_version, context.rocm.comgr_size)));
-    let folder = request.unfamiliar_options().next().and(context.working_folder.as_ref());
+    let folder = request.relevant_working_folder();
     parts.extend(folder.map(|folder| Part::of_text(Subject::WorkingFolder, folder)));
     parts
 }
@@ -133,15 +131,16 @@ impl Part {
     }
 }
 
-pub fn hash(value: &impl Serialize) -> Hash {
+pub fn hash(value: &impl Serialize) -> ShortDigest {
     start_of(digest(value))
 }
 
-fn start_of(digest: Digest) -> Hash {
+fn start_of(digest: Digest) -> ShortDigest {
     *digest.as_bytes().first_chunk().expect("a digest is longer")
 }
 
-/// Fit for one line of a log. A long text keeps both ends, as paths and values differ at the last.
+/// The text as one short line. A long one keeps both ends, as paths and values often differ only at
+/// the end.
 fn shortened(text: &[u8]) -> String {
     let text = match text.len() > LONGEST_TEXT {
         true => {

@@ -54,7 +54,8 @@ impl Stream for StreamOwned<ClientConnection, TcpStream> {
 /// The parser's own errors are dropped, as they can quote the password.
 pub fn parse(server: &RemoteSettings) -> Result<ConnectionInfo, Cause> {
     let info = server.url.as_str().into_connection_info().map_err(|_| Cause::BadUrl)?;
-    // One of these would end the host early, and a piece of the password would pass for the host.
+    // An unescaped `/`, `?` or `#` in a password ends the URL's authority early, and a piece of the
+    // password would pass for the server's name.
     let credentials = server.url.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
     let is_cut = credentials.is_some_and(|(credentials, _)| credentials.contains(['/', '?', '#']));
     match info.addr() {
@@ -70,7 +71,8 @@ pub fn address(server: &RemoteSettings) -> String {
 impl Connection {
     /// Connects and logs in. The server may be silent for as long as `silence`.
     pub fn open(server: &RemoteSettings, silence: Duration) -> Result<Self, Cause> {
-        let (info, failed) = (parse(server)?, |error: io::Error| Cause::of(&error.into(), server));
+        let info = parse(server)?;
+        let failed = |error: io::Error| Cause::of(&error.into(), server);
         let stream: Box<dyn Stream> = match info.addr() {
             ConnectionAddr::Tcp(host, port) => Box::new(connect(host, *port).map_err(failed)?),
             ConnectionAddr::TcpTls { host, port, .. } => {

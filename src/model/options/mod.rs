@@ -47,11 +47,13 @@ pub enum Effect {
     /// It may name a file, or single out the main file. So a compile's or link's result depends on
     /// the working folder and on each path that clang's driver tried, and it gets no opening.
     Unfamiliar,
-    /// It cannot single out the main file after all.
+    /// With `Unfamiliar`: the front end ignores it, so it cannot single out the main file.
     BackEndOnly,
     /// It writes more than the result, so the work is never skipped or split.
     SideOutput,
+    /// The compile starts from no checkpoint.
     NoCheckpoint,
+    /// The compile is never split.
     NoSplit,
     /// The result holds the program's whole name.
     DebugInfo,
@@ -59,7 +61,7 @@ pub enum Effect {
     Warnings,
     /// It turns on warnings that only the main file's macros get.
     MacroWarnings,
-    /// It undoes all such options before it.
+    /// It undoes each earlier option that has `Warnings` or `MacroWarnings`.
     WarningsOff,
     /// It sets how the code generator treats floating-point numbers, which clang ignores when its
     /// input is bitcode.
@@ -70,6 +72,7 @@ pub enum Effect {
 pub struct Defaults {
     pub hip_version: HipVersion,
     pub workgroup_processor_mode: bool,
+    /// The words of `HIPRTC_COMPILE_OPTIONS_APPEND`, which come before the caller's options.
     pub appended: Vec<BString>,
     /// Counts the process's cores, for `--split-compile=0`.
     pub cores: fn() -> usize,
@@ -143,13 +146,13 @@ impl Options {
         let HipVersion { major, minor, patch } = defaults.hip_version;
         let cu_mode = if defaults.workgroup_processor_mode { "" } else { "-mcumode" };
         let standard = if major < 7 { "-std=c++14" } else { "" };
-        let opening = format!(
+        let leading = format!(
             "-O3 {cu_mode} --hip-version={major}.{minor}.{patch} -DHIP_VERSION_MAJOR={major} \
              -DHIP_VERSION_MINOR={minor} -DHIP_VERSION_PATCH={patch} {standard} \
              -Wno-gnu-line-marker -Wno-missing-prototypes"
         );
         let mut parser = Parser::new();
-        parser.read(&split_words(opening.as_bytes()))?;
+        parser.read(&split_words(leading.as_bytes()))?;
         parser.read(&defaults.appended)?;
         if !given.iter().chain(&defaults.appended).any(|word| word == NO_BUILTIN_HEADER) {
             parser.add_builtin_header()?;
@@ -192,6 +195,7 @@ const NO_BUILTIN_HEADER: &str = "--hiprtc-no-builtin-header";
 struct Parser {
     parsed: Parsed,
     nvrtc: Nvrtc,
+    /// The value of `--split-compile`.
     groups: usize,
 }
 

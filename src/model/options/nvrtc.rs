@@ -3,6 +3,7 @@
 use super::OptionError;
 use bstr::{BString, ByteSlice};
 
+/// The options so far whose meaning depends on each other.
 #[derive(Default)]
 pub struct Nvrtc {
     fast_math: bool,
@@ -25,7 +26,8 @@ fn boolean(name: &str, value: Option<&[u8]>) -> Result<bool, OptionError> {
 }
 
 impl Nvrtc {
-    /// Clang's flags that go in the option's place, unless its value is none of NVRTC's.
+    /// The words of each of clang's flags that go in the option's place. `None` if NVRTC has no such
+    /// value for it, so that it goes to clang as it is.
     pub fn translate(
         &mut self,
         name: &str,
@@ -62,7 +64,7 @@ impl Nvrtc {
         }))
     }
 
-    /// Takes the option if it is one whose meaning depends on the others.
+    /// Records the option for [`Self::clang_options`], and tells whether it is one of those.
     fn accept(&mut self, name: &str, value: Option<&[u8]>) -> Result<bool, OptionError> {
         let switch = || boolean(name, value).map(Some);
         match (name, value) {
@@ -86,7 +88,8 @@ impl Nvrtc {
         Ok(true)
     }
 
-    /// A switch that is given wins over what `--use_fast_math` implies, in any order.
+    /// What the recorded options come to. A switch that is given wins over what `--use_fast_math`
+    /// implies, in any order.
     pub fn clang_options(&self) -> Vec<&'static str> {
         const APPROXIMATE: &str = "-fno-hip-fp32-correctly-rounded-divide-sqrt";
         let implied = self.fast_math.then_some(true);
@@ -102,7 +105,8 @@ impl Nvrtc {
             true => "-fgpu-flush-denormals-to-zero",
             false => "-fno-gpu-flush-denormals-to-zero",
         }));
-        // Clang has one switch for both operations, so a lone choice redirects the square root.
+        // Clang has one switch for both operations. Where they differ, the switch follows the
+        // division, and a macro replaces the square root.
         let is_precise = |choice: Option<bool>| choice.unwrap_or(!self.fast_math);
         match (is_precise(self.precise_division), is_precise(self.precise_square_root)) {
             (true, true) => {}

@@ -22,13 +22,13 @@ pub enum Takes {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Meaning {
-    /// It goes to clang as it is. So do the next five.
+    /// It goes to clang as it is, as do the variants down to `ForFrontEnd`.
     Clang(&'static [Effect]),
     Macro,
     IncludeFolder,
     ForcedInclude,
     UnitId,
-    /// Its value is an option too.
+    /// `-Xclang`, whose value is an option too.
     ForFrontEnd,
     Target,
     SplitCompile,
@@ -56,7 +56,7 @@ pub fn find(word: &[u8]) -> &'static Row {
     TABLE.iter().find(matches).unwrap_or(&UNKNOWN)
 }
 
-/// This macro acts only once a compile has failed without it.
+/// It marks the request, so that `host/help` may compile it again if it fails for a host function.
 const DEFAULT_DEVICE: &str = "-D__HIPRTC_DEFAULT_DEVICE__";
 const NO_FLOAT128: &str = "asks for 128-bit floating point, which AMD's GPUs lack";
 const NO_CUDA_HEADERS: &str = "asks for CUDA's headers, which ROCm lacks; name HIP's with -I";

@@ -3,8 +3,9 @@
 //! A function in bitcode names its processor, and LLVM generates code for that one, whatever the
 //! link is for. The runtime sees only the link's target, so it loads any such code.
 
-/// A kernel for one of the first is right on each of the second, which by LLVM's `AMDGPU.td` have all
-/// of its instructions, set up the same registers, and need no further workaround. `*` is any ending.
+/// Each row has two lists of processors. A kernel built for any of the first list is right on each
+/// of the second: by LLVM's `AMDGPU.td`, those have all of its instructions, set up the same
+/// registers, and need no further workaround. `*` matches any ending.
 const RUNS_ON: [(&str, &str); 10] = [
     ("gfx9-generic gfx900 gfx902 gfx909 gfx90c", "gfx900 gfx902 gfx909 gfx90c"),
     ("gfx9-generic gfx904", "gfx904 gfx906"),
@@ -27,8 +28,8 @@ pub fn runs_on(built_for: &str, gpu: &str) -> bool {
         || RUNS_ON.iter().any(|(built, gpus)| is_in(built, built_for) && is_in(gpus, gpu))
 }
 
-/// Each generation encodes its instructions in its own way. LLVM's `generic` is of none: a function
-/// for it is meant to be inlined.
+/// Each generation encodes its instructions in its own way. LLVM's `generic` belongs to no
+/// generation and passes, as a function for it is meant to be inlined.
 pub fn share_an_encoding(built_for: &str, gpu: &str) -> bool {
     built_for.starts_with("generic") || generation(built_for) == generation(gpu)
 }
