@@ -41,13 +41,10 @@ impl Compiler {
                     .is_none()
             };
             for module in modules.iter().filter(fails_alone) {
-                log.extend(
-                    format!(
-                        "error: the link input '{}' is damaged or from a newer compiler\n",
-                        module.name
-                    )
-                    .bytes(),
-                );
+                let name = module.name;
+                let error =
+                    format!("error: the link input '{name}' is damaged or from a newer compiler\n");
+                log.extend(error.bytes());
             }
         }
         let mut run = Run {
@@ -72,7 +69,7 @@ impl Compiler {
         if let Ok(entries) = bundle::read(&input.data) {
             let whole = Data { kind: Kind::BitcodeBundle, name: "input.bc", bytes: &input.data };
             let chosen = self.act(Action::Unbundle, &link.target, &[], &[whole]).product;
-            // The COMGR of ROCm 6.1 lacks that action.
+            // The COMGR of ROCm 6.1 lacks that action, so the first entry that fits stands in.
             let first =
                 entries.into_iter().find(|(target, _)| target.merge(&link.target).is_some());
             let first = first.map_or(&[][..], |(_, module)| module);

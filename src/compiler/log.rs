@@ -38,6 +38,7 @@ pub fn renamed(log: &str, alias: &str, name: &str) -> String {
     log.split_inclusive('\n').map(|line| rename(line).unwrap_or_else(|| line.into())).collect()
 }
 
+/// The log without the line numbers and excerpts of text that the user did not write.
 pub fn readable(log: &str, compile: &Compile) -> String {
     let mut readable = String::new();
     let mut shows_generated_text = false;

@@ -1,6 +1,9 @@
 //! From a request to COMGR's actions. It runs in a worker, or in the host where there is none.
 
+#![deny(unsafe_code)]
+
 pub mod advice;
+#[allow(unsafe_code, reason = "it deals in the C library's descriptors and `struct stat`")]
 pub mod files;
 mod link;
 pub mod log;
@@ -33,6 +36,7 @@ pub struct Compiler {
     builtin_header: Arc<[u8]>,
     /// For the stage, in a process whose use of files cannot be intercepted.
     folder_on_disk: Option<BString>,
+    /// This COMGR may override `-disable-free`; see [`unit::without_freeing`].
     may_insist_on_freeing: bool,
 }
 
@@ -43,7 +47,7 @@ pub struct Run {
     pub log: String,
     /// `None` if the result may depend on more than the disk.
     pub inputs: Option<Vec<Input>>,
-    /// As it was when clang opened it.
+    /// The main file as it was when clang opened it.
     main_text: Arc<[u8]>,
 }
 
@@ -51,7 +55,7 @@ impl Compiler {
     pub fn load(rocm: &Installation, folder_on_disk: Option<BString>) -> Result<Self> {
         let builtin_header = rocm.builtin_header()?.into();
         let mut comgr = Comgr::load(as_path(&rocm.comgr))?;
-        // A later one writes clang's resource files into ROCm's own folder then.
+        // If it may write files, a later COMGR puts clang's resource files into ROCm's own folder.
         comgr.may_write_files = (rocm.hip_version.major, rocm.hip_version.minor) <= TESTED_HIP;
         let may_insist_on_freeing = rocm.hip_version.major == 7;
         Ok(Self { comgr, builtin_header, folder_on_disk, may_insist_on_freeing })
@@ -143,6 +147,7 @@ impl Compiler {
         Ok(Run { product, log: log::without_stage(&log, stage), inputs, main_text })
     }
 
+    /// Tries `line` without clang's clean-up if that is wanted, and as it is if COMGR refuses that.
     fn run_clang(
         &self,
         line: &[BString],
@@ -184,13 +189,13 @@ impl Compiler {
         target.check_against(&known).map_err(|error| ErrorKind::InvalidOption.because(error))
     }
 
-    /// Takes the run of clang on to the outcome.
+    /// Does all that follows clang: links a code object, tidies the log, and finds the lowered names.
     pub fn finish(
         &self,
         context: &Context,
         compile: &Compile,
         mut run: Run,
-        path: ServedBy,
+        served_by: ServedBy,
     ) -> Result<Outcome> {
         if compile.options.has_effect(Effect::DebugInfo) {
             let mend = |code: Vec<u8>| unit::with_own_checksum(code, &run.main_text, compile);
@@ -214,6 +219,7 @@ impl Compiler {
                 Ok(Output { lowered_names, code: code.into(), log })
             }
             None => {
+                // Clang counts its errors only if it ran, and so knew the target.
                 if !log.contains(" generated when compiling for ") && !compile.target.is_spirv() {
                     self.check_target(&compile.target)?;
                 }
@@ -221,7 +227,7 @@ impl Compiler {
                 Err(Error::from_log(ErrorKind::Compilation, log))
             }
         };
-        Ok(Outcome { inputs: run.inputs, ..Outcome::new(path, result) })
+        Ok(Outcome { inputs: run.inputs, ..Outcome::new(served_by, result) })
     }
 
     fn lowered_names_in_spirv(&self, compile: &Compile, bytes: &[u8]) -> Vec<Option<String>> {
@@ -242,6 +248,8 @@ impl Compiler {
     }
 }
 
+/// The symbol of each name expression, from the table that `names::definitions` put into the code.
+/// Each row of it has two pointers: to the expression's text, and to the symbol.
 pub fn lowered_names(compile: &Compile, code: &[u8]) -> Vec<Option<String>> {
     let count = compile.source.expressions.len();
     let table = match compile.product {

@@ -15,7 +15,7 @@ const TAB_STOP: usize = 8;
 
 /// The log as it would be had clang found those files.
 pub fn at_their_statements(log: &str, source: &Source, builtin_header: &[u8]) -> String {
-    let mut files = Lines { source, builtin_header, known: HashMap::new() };
+    let mut files = SourceLines { source, builtin_header, known: HashMap::new() };
     let mut mended = String::new();
     // Where the last diagnostic starts in `mended`, while it may need a better place.
     let mut last = None;
@@ -41,18 +41,19 @@ pub fn at_their_statements(log: &str, source: &Source, builtin_header: &[u8]) ->
     mended
 }
 
-struct Lines<'a> {
+struct SourceLines<'a> {
     source: &'a Source,
     builtin_header: &'a [u8],
     known: HashMap<&'a str, Vec<&'a [u8]>>,
 }
 
-impl<'a> Lines<'a> {
+impl<'a> SourceLines<'a> {
     /// `None` unless it is a line of a file in memory.
-    fn find(&mut self, place: &'a str) -> Option<Place<'a>> {
+    fn find(&mut self, place: &'a str) -> Option<SourcePlace<'a>> {
         let (rest, column) = place.rsplit_once(':')?;
         let (file, line) = rest.rsplit_once(':')?;
-        let (line, column) = (line.parse::<usize>().ok()?, column.parse::<usize>().ok()?.max(1));
+        let line = line.parse::<usize>().ok()?;
+        let column = column.parse::<usize>().ok()?.max(1);
         let text = match self.source.headers.get(file.as_bytes()) {
             _ if self.source.name == file => &self.source.text,
             Some(header) => &header[..],
@@ -61,7 +62,7 @@ impl<'a> Lines<'a> {
         };
         let lines = self.known.entry(file).or_insert_with(|| lines(text));
         let text = lines.get(line.checked_sub(1)?)?;
-        Some(Place { file, line, column: column.min(text.len().max(1)), text })
+        Some(SourcePlace { file, line, column: column.min(text.len().max(1)), text })
     }
 }
 
@@ -70,14 +71,14 @@ fn lines(text: &[u8]) -> Vec<&[u8]> {
     text.lines().flat_map(|line| line.split_str("\r")).collect()
 }
 
-struct Place<'a> {
+struct SourcePlace<'a> {
     file: &'a str,
     line: usize,
     column: usize,
     text: &'a [u8],
 }
 
-impl Place<'_> {
+impl SourcePlace<'_> {
     fn with_message_of(&self, diagnostic: &str) -> String {
         let Self { file, line, column, text } = self;
         let first_line = diagnostic.lines().next().unwrap_or_default();
@@ -89,6 +90,7 @@ impl Place<'_> {
     }
 }
 
+/// A line of source as clang prints it, with its tabs expanded.
 fn shown(text: &[u8]) -> String {
     let mut shown = String::new();
     for (index, piece) in text.split_str("\t").enumerate() {

@@ -20,7 +20,8 @@ pub fn save(context: &Context, compile: &Compile, builtin_header: &[u8]) -> Resu
     if !context.is_set("AMD_COMGR_SAVE_TEMPS") || !compile.options.has_effect(Effect::DebugInfo) {
         return Ok(None);
     }
-    let (source, place) = (&compile.source, as_path(&context.environment[&b"TMPDIR"[..]]));
+    let source = &compile.source;
+    let place = as_path(&context.environment[&b"TMPDIR"[..]]);
     let folder =
         tempfile::TempDir::with_prefix_in("hiprtc-source-", place).map_err(cannot_write)?;
     let stage = Stage::copy_on_disk(&os_bytes(folder.keep()), source, builtin_header)?;

@@ -7,9 +7,11 @@ use bstr::ByteSlice;
 
 const GUARD: &str = "__builtin_amdgcn_is_invocable";
 const QUESTION: &str = "#if __has_builtin(__builtin_amdgcn_";
-/// How the names of those built-in functions go on. Each is asked for among a function's statements.
+/// What follows `QUESTION` for those built-in functions. The header tests for each inside a function's
+/// body, where an `if` can take the place of the `#if`.
 const NOT_ON_EVERY_GPU: [&str; 5] =
     ["s_barrier_", "s_cluster_", "cluster_", "s_wait_asynccnt", "flat_atomic_fadd_v2"];
+/// A call that the header makes with no test at all.
 const UNASKED: &str = "return __builtin_amdgcn_mov_dpp(";
 
 /// Each line keeps its number. A header that has such guards already stays as it is.
@@ -17,7 +19,9 @@ pub fn with_guards(header: &[u8]) -> Vec<u8> {
     if header.contains_str(GUARD) {
         return header.into();
     }
-    let (mut guarded, mut lines, mut is_in_guard) = (Vec::new(), header.lines(), false);
+    let mut guarded = Vec::new();
+    let mut is_in_guard = false;
+    let mut lines = header.lines();
     while let Some(mut line) = lines.next() {
         let name =
             line.strip_prefix(QUESTION.as_bytes()).and_then(|rest| rest.split_str(")").next());
@@ -25,7 +29,7 @@ pub fn with_guards(header: &[u8]) -> Vec<u8> {
             name.filter(|name| NOT_ON_EVERY_GPU.iter().any(|start| name.starts_with_str(start)))
         {
             guarded.extend(format!("if ({GUARD}(__builtin_amdgcn_{})) {{", name.as_bstr()).bytes());
-            // What it goes on to ask for comes with the same GPUs.
+            // The rest of a continued condition is dropped: it holds on the same GPUs.
             while line.ends_with(b"\\") {
                 line = lines.next().unwrap_or_default();
                 guarded.push(b'\n');

@@ -14,10 +14,10 @@ pub const TEMPORARY_ROOT: &str = "/hiprtc-f3a9c1d7-tmp";
 /// Clang sees the program here even if the stage is on disk, so no result holds a temporary path.
 pub const PROGRAM_FOLDER: &str = "/hiprtc-f3a9c1d7/program/";
 
-/// It lies among the program's headers, unless one of those has this name and takes its place.
+/// The built-in header's name. It lies among the program's headers, unless one of those has this name.
 pub const BUILTIN_HEADER: &str = "hiprtc_runtime.h";
 
-/// On disk nothing stops a search at the root, so the headers lie this much deeper.
+/// On disk, `..` in an `#include` could lead above the root, so the headers lie this much deeper.
 const DEPTH_ON_DISK: usize = 64;
 
 #[derive(Clone)]
@@ -26,8 +26,8 @@ pub struct Stage {
     source: Arc<Source>,
     /// How far the include folder lies below `include`, to leave room for names with `..`.
     depth: usize,
-    /// The root is the first.
-    entries: Vec<Child>,
+    /// Each file and folder. The root is the first.
+    entries: Vec<StageEntry>,
     /// The index of each entry, by its folder's index and its name. Whole paths would take memory by
     /// the square of a name's length.
     indices: BTreeMap<(usize, BString), usize>,
@@ -37,7 +37,7 @@ pub struct Stage {
 const ROOT: usize = 0;
 
 #[derive(Clone)]
-struct Child {
+struct StageEntry {
     folder: usize,
     name: BString,
     node: Node,
@@ -58,7 +58,7 @@ pub enum Staged<'a> {
     Nothing,
     Folder,
     File(&'a [u8]),
-    /// Only a compiler has its text.
+    /// Its text is not here, as the supervisor builds stages too and has not read it.
     BuiltinHeader,
 }
 
@@ -109,7 +109,11 @@ impl Stage {
             root: root.into(),
             source: source.clone(),
             depth,
-            entries: vec![Child { folder: ROOT, name: BString::default(), node: Node::Folder }],
+            entries: vec![StageEntry {
+                folder: ROOT,
+                name: BString::default(),
+                node: Node::Folder,
+            }],
             indices: BTreeMap::new(),
             builtin_header: ROOT,
         };
@@ -137,7 +141,7 @@ impl Stage {
         Ok(stage)
     }
 
-    /// It makes the folders on the way.
+    /// Adds `node` at `path` from the folder `start`, with the folders on the way.
     fn add(&mut self, start: usize, path: &[u8], node: Node) -> Result<(), &'static str> {
         let (folders, name) = path.rsplit_once_str("/").unwrap_or((b"", path));
         let mut folder = start;
@@ -155,16 +159,16 @@ impl Stage {
     }
 
     fn find_or_add(&mut self, folder: usize, name: &[u8], node: &Node) -> usize {
-        self.step(folder, name).unwrap_or_else(|| {
+        self.follow(folder, name).unwrap_or_else(|| {
             let index = self.entries.len();
-            self.entries.push(Child { folder, name: name.into(), node: node.clone() });
+            self.entries.push(StageEntry { folder, name: name.into(), node: node.clone() });
             self.indices.insert((folder, name.into()), index);
             index
         })
     }
 
     /// Follows one name of a path as the kernel does, but nothing lies above the root.
-    fn step(&self, from: usize, name: &[u8]) -> Option<usize> {
+    fn follow(&self, from: usize, name: &[u8]) -> Option<usize> {
         match name {
             _ if self.entries[from].node != Node::Folder => None,
             b"" | b"." => Some(from),
@@ -175,7 +179,7 @@ impl Stage {
 
     /// The path without `.` and `..`, and what lies there. Both paths start at the root.
     pub fn find(&self, path: &[u8]) -> (BString, Staged<'_>) {
-        match path.split_str("/").try_fold(ROOT, |from, name| self.step(from, name)) {
+        match path.split_str("/").try_fold(ROOT, |from, name| self.follow(from, name)) {
             Some(index) => (self.path_of(index), self.staged(&self.entries[index].node)),
             None => (path.into(), Staged::Nothing),
         }
@@ -227,7 +231,7 @@ impl Stage {
 /// Lets `#include __FILE__` find a program whose name is more than a plain file name. A program that
 /// spells that name out means some other file by it.
 fn with_itself_as_header(source: &Arc<Source>) -> Arc<Source> {
-    let (name, text) = (&source.name, &source.text);
+    let Source { name, text, .. } = &**source;
     let has_computed_include = || {
         let tokens: Vec<_> = cxx::tokens(text).filter(|token| token.text != b"(").collect();
         tokens.windows(2).any(|pair| {
@@ -263,7 +267,8 @@ fn absolute_file(name: &[u8]) -> String {
 
 /// How many folders above its start a relative name reaches.
 fn climb(name: &[u8]) -> usize {
-    let (mut level, mut lowest) = (0_isize, 0);
+    let mut level = 0_isize;
+    let mut lowest = 0;
     for part in name.split_str("/").take_while(|_| !name.starts_with(b"/")) {
         level += match part {
             b".." => -1,

@@ -22,7 +22,8 @@ pub struct Unit<'a> {
     pub padded_size: Option<usize>,
     /// The process ends with its compile, so clang need free nothing.
     pub skips_clean_up: bool,
-    /// `# 1 "name"` for `#line 1 "name"`. Some warnings object to it, but it has no word to poison.
+    /// Writes `# 1 "name"` for `#line 1 "name"`, for a program that poisons the word `line`. It is
+    /// not the default, as some warnings object to it.
     pub uses_line_markers: bool,
     /// The folder in which debug information is to seek the headers that are in memory.
     pub saved_headers: Option<&'a BString>,
@@ -34,14 +35,8 @@ impl<'a> Unit<'a> {
     pub fn plain(compile: &'a Compile, stage: &Stage) -> Self {
         let is_padded = compile.product == Product::Bitcode && !stage.is_on_disk();
         let padded_size = is_padded.then(|| padded_size(&compile.source)).flatten();
-        Self {
-            compile,
-            flags: compile.options.flags.iter().collect(),
-            padded_size,
-            skips_clean_up: false,
-            uses_line_markers: false,
-            saved_headers: None,
-        }
+        let flags = compile.options.flags.iter().collect();
+        Self { padded_size, ..Self::padded(compile, flags, 0, false) }
     }
 
     /// For checkpoints. `flags` lacks the macros that the slots define.
@@ -61,7 +56,8 @@ impl<'a> Unit<'a> {
         }
     }
 
-    /// From the root of the stage. Only the names of side outputs depend on it.
+    /// The main file's path from the root of the stage. It has the program's name only if there are
+    /// side outputs, which clang names after it.
     pub fn main_file(&self) -> BString {
         let name = file_name(&self.compile.source.name);
         let name = name.filter(|_| self.compile.options.has_effect(Effect::SideOutput));
@@ -87,7 +83,8 @@ impl<'a> Unit<'a> {
     }
 
     pub fn command_line(&self, stage: &Stage) -> Vec<BString> {
-        let (source, main_file) = (&self.compile.source, self.main_file());
+        let source = &self.compile.source;
+        let main_file = self.main_file();
         let in_program_folder = |name: &[u8]| [PROGRAM_FOLDER.as_bytes(), name].concat();
         let main_name = &main_file["program/".len()..];
         let mut line = vec![unit_id(self.compile), "-I".into(), stage.include_folder()];
@@ -124,7 +121,8 @@ impl<'a> Unit<'a> {
         }
         line.extend(slots.flatten());
         let emit: &[_] = match self.compile.product {
-            // COMGR's cache, which may be on in a host, would give it to a preprocessor's job too.
+            // Here `-S` goes to the driver. COMGR's cache, which may be on in a host, would pass a
+            // front-end option to its own run of the preprocessor too.
             Product::Assembly if stage.is_on_disk() => {
                 line.extend(["-S", "-Qunused-arguments"].map(BString::from));
                 &[]
@@ -153,13 +151,14 @@ impl<'a> Unit<'a> {
 /// The `-mllvm` options come next. So if COMGR appends nothing, the first of them, which clang sets
 /// anyway, loses its `-mllvm`, and clang says [`NOTHING_TO_SWALLOW`] before it reads any file.
 pub fn without_freeing(line: &[BString]) -> Vec<BString> {
-    let [before, after] = [["-mllvm", "-amdgpu-internalize-symbols"], ["-Xclang", "-MT"]];
-    [&before.map(BString::from), line, &after.map(BString::from)].concat()
+    let before = ["-mllvm", "-amdgpu-internalize-symbols"].map(BString::from);
+    let after = ["-Xclang", "-MT"].map(BString::from);
+    [&before, line, &after].concat()
 }
 
 pub const NOTHING_TO_SWALLOW: &str = "unknown argument: '-amdgpu-internalize-symbols'";
 
-/// From the root of the stage. It lies beside the main file, so that it finds the same headers.
+/// A slot's path from the root of the stage. It lies beside the main file, so that it finds the same headers.
 pub fn slot_file(slot: usize) -> String {
     format!("program/(f3a9c1d7 slot {slot})")
 }
@@ -181,7 +180,8 @@ pub fn line_directive(line: usize, name: &[u8]) -> String {
     format!("#line {line} {}\n", cxx::string_literal(name))
 }
 
-/// `None` if the program is too long for any. There is room to open its conditionals again.
+/// The smallest size of a padded main file that holds the program, or `None` if it is too long. The
+/// spare 16 KiB are for directives that reopen the conditionals which are open at a cut.
 pub fn padded_size(source: &Source) -> Option<usize> {
     let needed = source.text.len() + ending(source, b"", 1).concat().len() + (16 << 10);
     PADDED_SIZES.into_iter().find(|size| needed < *size)
@@ -208,11 +208,12 @@ fn rename(prefix: &[u8], replacement: &[u8]) -> BString {
 
 /// Debug information can hold the MD5 of the main file, where it should have that of the program.
 pub fn with_own_checksum(product: Vec<u8>, main_text: &[u8], compile: &Compile) -> Vec<u8> {
-    let sums = [main_text, &compile.source.text].map(|text| <[u8; 16]>::from(Md5::digest(text)));
+    let [wrong, right] =
+        [main_text, &compile.source.text].map(|text| <[u8; 16]>::from(Md5::digest(text)));
     let as_text = |sum| format!("{:032x}", u128::from_be_bytes(sum));
     match compile.product {
-        Product::Code => product.replace(sums[0], sums[1]),
-        Product::Assembly => product.replace(as_text(sums[0]), as_text(sums[1])),
+        Product::Code => product.replace(wrong, right),
+        Product::Assembly => product.replace(as_text(wrong), as_text(right)),
         Product::Bitcode | Product::UnoptimisedBitcode => product,
     }
 }
@@ -225,8 +226,9 @@ fn unit_id(compile: &Compile) -> BString {
 /// What clang puts into symbols for `-cuid=hiprtc-unit`: the low half of its MD5.
 pub const PLACEHOLDER_ID: &str = "c10672774c881278";
 
-/// Units that get linked together need different ids. The symbols that hold one lie in the
-/// bitcode's string tables as plain bytes. The bitcode itself stands for the headers on disk.
+/// Replaces the placeholder id, as units that get linked together need different ones. The symbols
+/// that hold it lie in the bitcode's string tables as plain bytes. The new id also covers the bitcode
+/// itself, so that headers on disk count.
 pub fn with_own_id(bitcode: &[u8], compile: &Compile) -> Vec<u8> {
     let id = crate::codec::lasting_digest(&(own_id(compile), blake3::hash(bitcode)));
     bitcode.replace(PLACEHOLDER_ID, &id.to_hex()[..PLACEHOLDER_ID.len()])

@@ -34,7 +34,6 @@ pub struct Contents<'a> {
     info: Arc<BlockInfo>,
 }
 
-/// The top level of a stream, which follows four bytes of magic.
 /// Where the first top-level block with this id ends, in a stream that other bytes may follow.
 pub fn end_of_block(stream: &[u8], id: u64) -> Result<usize> {
     let mut bits = Bits { bytes: stream, position: 32 };
@@ -47,15 +46,19 @@ pub fn end_of_block(stream: &[u8], id: u64) -> Result<usize> {
     Err(Damaged)
 }
 
+/// The top level of a stream, which follows four bytes of magic.
 pub fn top_level(stream: &[u8]) -> Result<Contents<'_>> {
     let mut bits = Bits { bytes: stream, position: 32 };
     let mut contents = Contents::default();
     // Archives and wrappers pad a stream with a few bytes.
-    while bits.left() >= 64 && bits.fixed(2)? == ENTER_BLOCK {
+    while bits.left() >= 64 && bits.fixed(PLAIN_WIDTH)? == ENTER_BLOCK {
         contents.blocks.push(bits.skip_block(stream)?);
     }
     contents.with_info(&Arc::default())
 }
+
+/// The width of abbreviation ids at the top level. It also suits a block with no abbreviations.
+const PLAIN_WIDTH: u32 = 2;
 
 const END_BLOCK: u64 = 0;
 const ENTER_BLOCK: u64 = 1;
@@ -113,7 +116,8 @@ impl<'a> Block<'a> {
         inherited: &[Abbreviation],
         mut info: Option<&mut BlockInfo>,
     ) -> Result<Contents<'a>> {
-        let (mut own, mut described) = (Vec::new(), None);
+        let mut own = Vec::new();
+        let mut described = None;
         let bytes = &self.stream[..self.range.end];
         let mut bits = Bits { bytes, position: self.range.start * 8 };
         let mut contents = Contents::default();
@@ -278,9 +282,6 @@ pub struct Writer {
     position: usize,
 }
 
-/// The top level's width, which also suits a block with no abbreviations.
-const PLAIN_WIDTH: u32 = 2;
-
 impl Writer {
     pub fn new(magic: &[u8]) -> Self {
         Self { bytes: magic.into(), position: magic.len() * 8 }
@@ -290,7 +291,8 @@ impl Writer {
         self.bytes
     }
 
-    /// Ends with a block that readers skip. `None` if the stream is too long for that.
+    /// Fills the stream up to `size` bytes, a multiple of 4, with a block that readers skip. `None`
+    /// if there is no room for one: LLVM refuses to skip an empty block at the end.
     pub fn padded_to(mut self, size: usize) -> Option<Vec<u8>> {
         const UNKNOWN_BLOCK: u64 = 100;
         self.nest(UNKNOWN_BLOCK, PLAIN_WIDTH, |writer| {
@@ -301,7 +303,9 @@ impl Writer {
 
     pub fn record(&mut self, code: u64, operands: &[u64]) {
         self.fixed(PLAIN_RECORD, PLAIN_WIDTH);
-        self.code_and_operands(code, operands);
+        for value in [code, operands.len() as u64].iter().chain(operands) {
+            self.variable(*value, 6);
+        }
     }
 
     pub fn copy(&mut self, block: &Block) {
@@ -329,12 +333,6 @@ impl Writer {
         fill(self);
         let words = ((self.bytes.len() - start) / 4) as u32;
         self.bytes[start - 4..start].copy_from_slice(&words.to_le_bytes());
-    }
-
-    fn code_and_operands(&mut self, code: u64, operands: &[u64]) {
-        for value in [code, operands.len() as u64].iter().chain(operands) {
-            self.variable(*value, 6);
-        }
     }
 
     fn align(&mut self) {

@@ -16,14 +16,16 @@ const ALIGNMENT: usize = 4096;
 /// What a compressed bundle holds. Any other data stays as it is.
 pub fn expand(data: &[u8]) -> Result<Cow<'_, [u8]>, FormatError> {
     let Some(mut rest) = data.strip_prefix(COMPRESSED_MAGIC) else { return Ok(data.into()) };
-    let (version, method) = (number(&mut rest, 2)?, number(&mut rest, 2)?);
+    let version = number(&mut rest, 2)?;
+    let method = number(&mut rest, 2)?;
     let (total_width, size_width) = match version {
         1 => (0, 4),
         2 => (4, 4),
         3 => (8, 8),
         _ => return Err(FormatError::Foreign("a compressed bundle of a known version")),
     };
-    let (_total, size) = (number(&mut rest, total_width)?, number(&mut rest, size_width)?);
+    let _total = number(&mut rest, total_width)?;
+    let size = number(&mut rest, size_width)?;
     let _hash = number(&mut rest, 8)?;
     limits::LINK_BYTES.check(size).or(Err(FormatError::Foreign("a bundle of 1 GiB or less")))?;
     let decoder: Box<dyn Read> = match method {
@@ -40,9 +42,11 @@ pub fn expand(data: &[u8]) -> Result<Cow<'_, [u8]>, FormatError> {
 pub fn read(bundle: &[u8]) -> Result<Vec<(Target, &[u8])>, FormatError> {
     let mut table = bundle.strip_prefix(MAGIC).ok_or(FormatError::Foreign("an offload bundle"))?;
     let mut entries = Vec::new();
+    // Entries that overlap could add up to far more than the bundle.
     let mut unclaimed = bundle.len();
     for _ in 0..number(&mut table, 8)? {
-        let (offset, size) = (number(&mut table, 8)?, number(&mut table, 8)?);
+        let offset = number(&mut table, 8)?;
+        let size = number(&mut table, 8)?;
         let name_size = number(&mut table, 8)?;
         let name = table.split_off(..name_size).ok_or(Damaged)?;
         let data = bundle.get(offset..).and_then(|rest| rest.get(..size)).ok_or(Damaged)?;
@@ -72,6 +76,7 @@ pub fn read_object(object: &[u8]) -> Result<Vec<(Target, &[u8])>, FormatError> {
     if size > object.len() { Err(Damaged) } else { Ok(entries) }
 }
 
+/// Takes a little-endian number of `width` bytes off the front.
 fn number(bytes: &mut &[u8], width: usize) -> Result<usize, FormatError> {
     let digits = bytes.split_off(..width).ok_or(Damaged)?;
     Ok(digits.iter().rfold(0, |number, digit| number << 8 | usize::from(*digit)))

@@ -1,5 +1,7 @@
 //! Readers and writers of the formats that pass through us. None of them does any I/O.
 
+#![forbid(unsafe_code)]
+
 pub mod bitcode;
 pub mod bitstream;
 pub mod bundle;

@@ -33,7 +33,8 @@ struct Note {
 /// Moves all kernels' metadata to the first object, in the order of these names. The linker
 /// would only put the objects' notes side by side, and many readers stop at the first.
 pub fn gather_metadata(objects: &mut [Vec<u8>], order: &[&[u8]]) -> Result<(), FormatError> {
-    let (mut kernels, mut common) = (Vec::new(), None);
+    let mut kernels = Vec::new();
+    let mut common = None;
     for object in &*objects {
         let (_, note) = CodeObject::parse(object)?.metadata_note()?;
         let note: Note = rmp_serde::from_slice(note).or(Err(Damaged))?;

@@ -3,6 +3,7 @@
 use crate::compiler::log::is_excerpt;
 
 /// An error of clang or the linker.
+#[derive(Default)]
 pub struct Diagnostic<'a> {
     pub line: &'a str,
     /// What comes before `error:`, such as `mine.cu:3:14: `.
@@ -27,16 +28,7 @@ pub fn errors(log: &str) -> Vec<Diagnostic<'_>> {
         let markers = lines.next_if(|line| is_excerpt(line)).unwrap_or_default();
         while lines.next_if(|line| is_excerpt(line)).is_some() {}
         if let Some((place, message)) = line.split_once("error: ") {
-            let (note_places, note_sources) = Default::default();
-            errors.push(Diagnostic {
-                line,
-                place,
-                message,
-                source,
-                note_places,
-                note_sources,
-                markers,
-            });
+            errors.push(Diagnostic { line, place, message, source, markers, ..Default::default() });
             follows_error = true;
         } else if line.contains("warning: ") {
             follows_error = false;

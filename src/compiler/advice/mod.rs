@@ -7,7 +7,7 @@ pub use diagnostics::{Diagnostic, errors};
 use crate::model::HipVersion;
 
 /// How a place in the built-in header starts.
-pub const BUILTIN_HEADER: &str = "hiprtc_runtime.h:";
+pub const BUILTIN_HEADER_PLACE: &str = "hiprtc_runtime.h:";
 /// Where clang sees the headers that we supply. It is on no disk.
 pub const SUPPLIED_FOLDER: &str = "/hiprtc-include/";
 
@@ -75,7 +75,7 @@ fn own_standard_name(error: &Diagnostic) -> Option<String> {
     let standard_folders =
         ["/c++/", "/include/bits/", "-linux-gnu/bits/", "/stdint.h", SUPPLIED_FOLDER];
     let is_standard = |place: &str| standard_folders.iter().any(|folder| place.contains(folder));
-    let is_own = |place: &str| !is_standard(place) && !place.contains(BUILTIN_HEADER);
+    let is_own = |place: &str| !is_standard(place) && !place.contains(BUILTIN_HEADER_PLACE);
     // An ambiguity lies in its notes; its own place is only a use of the name.
     let declarations = || error.places().skip(error.message.contains("ambiguous").into());
     let name = error.clashing_name()?;

@@ -9,7 +9,7 @@ static HOST: AtomicI32 = AtomicI32::new(0);
 /// LLVM and COMGR look at these for their own sake.
 const OUR_OWN: [&str; 3] = ["/proc/self/fd", "/proc/self/exe", "/proc/self/maps"];
 
-/// Each with its place in the host's folder of `/proc`.
+/// Each such path, with what it stands for under `/proc/HOST`.
 const LINKS: [(&str, &str); 4] =
     [("/proc/self", ""), ("/proc/thread-self", ""), ("/dev/fd", "/fd"), ("/dev/stdin", "/fd/0")];
 
@@ -17,6 +17,7 @@ pub fn set_host(process: i32) {
     HOST.store(process, Relaxed);
 }
 
+/// The path by which we reach what `path` means in the host, if that differs from what it means here.
 pub fn path_for(path: &[u8]) -> Option<BString> {
     let through = |(link, target): &(&str, &str)| {
         let rest =

@@ -4,21 +4,22 @@
 //! COMGR's temporary folder need no disk, and every look at the real one is on record, the failed
 //! ones too. A real file is served as a copy, which cannot change after its digest is taken.
 
+mod calls;
 mod host;
 mod observer;
 mod temporary;
 
+pub use calls::*;
 pub use host::set_host;
 pub use observer::{Observer, Unrepeatable};
 pub use temporary::memory_file;
 
-use super::stage::{MEMORY_ROOT, Stage, Staged, TEMPORARY_ROOT};
-use crate::cache::inputs::{read_file, read_folder};
+use super::stage::{Stage, Staged};
+use crate::cache::inputs::read_file;
 use crate::codec::{Digest, as_path};
 use crate::machine::is_passing;
 use crate::model::Input;
 use bstr::{BString, ByteSlice};
-use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
@@ -65,7 +66,7 @@ static FILES: Mutex<Option<Files>> = Mutex::new(None);
 static IS_COMPILING: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
-    /// The thread's calls are ours, and not the compiler's.
+    /// Set while we answer a call, so that our own calls of the C library pass through.
     static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -97,143 +98,6 @@ pub fn intercept<T>(answer: impl FnOnce() -> Answer<T>) -> Answer<T> {
     let answer = answer();
     IS_INSIDE.set(false);
     answer
-}
-
-enum Place<'a> {
-    Stage(&'a [u8]),
-    Temporary(&'a [u8]),
-    /// With the path by which another process reaches it.
-    Host(BString),
-    Disk,
-}
-
-fn place(path: &[u8]) -> Place<'_> {
-    let under = |root: &str| match path.strip_prefix(root.as_bytes())? {
-        [] => Some(&b""[..]),
-        rest => rest.strip_prefix(b"/"),
-    };
-    let temporary = || under(TEMPORARY_ROOT).map(Place::Temporary);
-    under(MEMORY_ROOT)
-        .map(Place::Stage)
-        .or_else(temporary)
-        .or_else(|| host::path_for(path).map(Place::Host))
-        .unwrap_or(Place::Disk)
-}
-
-pub fn open(path: &[u8], flags: OFlags) -> Answer<OwnedFd> {
-    let is_write = flags.intersects(OFlags::WRONLY | OFlags::RDWR);
-    match place(path) {
-        Place::Host(real) => with(|files| {
-            files.note_hosts_path(path);
-            if is_write {
-                files.observer.invalidate(Unrepeatable::Writes(path.into()));
-            } else if let done @ Answer::Done(_) = files.open_on_disk(path, &real) {
-                return done;
-            }
-            Answer::Done(rustix::fs::open(as_path(&real), flags, Mode::from_raw_mode(0o666)))
-        }),
-        Place::Temporary(path) => Answer::Done(with(|files| {
-            files.temporary.open(path, flags).map_err(|error| match is_passing(&error) {
-                true => errno(files.failure.get_or_insert(error)),
-                false => errno(&error),
-            })
-        })),
-        _ if is_write => change(path, |_, _| Err(Errno::ROFS)),
-        Place::Stage(path) => {
-            // With no lock held, as it may fork.
-            let supplied = with(|files| files.supplier).and_then(|supplier| supplier(path));
-            Answer::Done(with(|files| match supplied {
-                Some(text) => files.copy(&text, status_in_memory(path, Some(text.len()))),
-                None => files.open_staged(path),
-            }))
-        }
-        Place::Disk => with(|files| files.open_on_disk(path, path)),
-    }
-}
-
-pub fn stat(path: &[u8]) -> Answer<libc::stat> {
-    with(|files| match place(path) {
-        Place::Stage(path) => Answer::Done(files.find_staged(path).map(|(status, _)| status)),
-        Place::Temporary(path) => Answer::Done(files.temporary.find(path).map(|(path, size)| {
-            status_in_memory(&[TEMPORARY_ROOT.as_bytes(), &path].concat(), size)
-        })),
-        Place::Host(real) => {
-            files.note_hosts_path(path);
-            Answer::Done(files.look(path, &real).and_then(|_| host::stat(&real)))
-        }
-        // LLVM asks once whether it can learn the names of open files there.
-        Place::Disk if path == b"/proc/self/fd" => Answer::PassOn,
-        Place::Disk => match files.look(path, path) {
-            Ok(_) => Answer::PassOn,
-            // A link that leads nowhere is absent too, so that the record is what was said.
-            Err(error) => Answer::Done(Err(error)),
-        },
-    })
-}
-
-/// Makes `fstat` of a copy describe the original, by whose inode clang knows a header.
-pub fn amend_status(descriptor: RawFd, status: &mut libc::stat) {
-    with(|files| match files.copies.get(&descriptor) {
-        Some((inode, original)) if *inode == status.st_ino => *status = *original,
-        _ => {}
-    });
-}
-
-pub fn note_mapping(descriptor: RawFd, address: usize) {
-    with(|files| {
-        let main = status_in_memory(&files.main_file, None).st_ino;
-        if files.copies.get(&descriptor).is_some_and(|(_, original)| original.st_ino == main) {
-            files.main_mapping.get_or_insert(address);
-        }
-    });
-}
-
-pub fn list(path: &[u8]) -> Answer<Vec<(BString, bool)>> {
-    with(|files| match place(path) {
-        Place::Temporary(path) => Answer::Done(files.temporary.list(path)),
-        Place::Stage(_) | Place::Host(_) => Answer::Done(Err(Errno::ACCESS)),
-        Place::Disk => {
-            match read_folder(path) {
-                Ok(folder) => files.observer.see(folder),
-                Err(_) => drop(files.look(path, path)),
-            }
-            Answer::PassOn
-        }
-    })
-}
-
-pub fn make_folder(path: &[u8]) -> Answer<()> {
-    change(path, Temporary::make_folder)
-}
-
-pub fn remove(path: &[u8]) -> Answer<()> {
-    change(path, Temporary::remove)
-}
-
-pub fn rename(from: &[u8], to: &[u8]) -> Answer<()> {
-    change(from, |temporary, from| match place(to) {
-        Place::Temporary(to) => temporary.rename(from, to),
-        _ => Err(Errno::XDEV),
-    })
-}
-
-fn change<T>(
-    path: &[u8],
-    in_memory: impl FnOnce(&mut Temporary, &[u8]) -> rustix::io::Result<T>,
-) -> Answer<T> {
-    with(|files| match place(path) {
-        Place::Temporary(path) => Answer::Done(in_memory(&mut files.temporary, path)),
-        Place::Stage(_) | Place::Host(_) => Answer::Done(Err(Errno::ROFS)),
-        Place::Disk => {
-            files.observer.invalidate(Unrepeatable::Writes(path.into()));
-            Answer::PassOn
-        }
-    })
-}
-
-/// With `SOURCE_DATE_EPOCH`, clang does not ask.
-pub fn note_clock() {
-    with(|files| files.observer.invalidate(Unrepeatable::Clock));
 }
 
 impl Files {
@@ -279,7 +143,7 @@ impl Files {
         self.hosts_path.get_or_insert_with(|| path.into());
     }
 
-    /// The record has `path`, which the host will check. We reach that file by `real`.
+    /// Records a `stat` of `path`, under which the host will check it. We reach that file by `real`.
     fn look(&mut self, path: &[u8], real: &[u8]) -> rustix::io::Result<Metadata> {
         let metadata = fs::metadata(as_path(real));
         match &metadata {
@@ -316,7 +180,7 @@ impl Files {
         };
         self.observer.see(Input::present(path, &metadata, Some(blake3::hash(&bytes))));
         self.keep_text(&bytes);
-        let mut status = status((metadata.dev(), metadata.ino()), Some(bytes.len()));
+        let mut status = status(metadata.dev(), metadata.ino(), Some(bytes.len()));
         status.st_mtime = metadata.mtime();
         Answer::Done(self.copy(&bytes, status))
     }
@@ -339,16 +203,19 @@ fn errno(error: &io::Error) -> Errno {
     Errno::from_io_error(error).unwrap_or(Errno::IO)
 }
 
-/// A folder has no size.
+/// What `stat` says of a path in memory. With no `size`, it is a folder.
 fn status_in_memory(path: &[u8], size: Option<usize>) -> libc::stat {
     let inode = blake3::hash(path).as_bytes().first_chunk().map_or(0, |id| u64::from_le_bytes(*id));
-    status((u64::MAX >> 1, inode), size)
+    status(u64::MAX >> 1, inode, size)
 }
 
-fn status((device, inode): (u64, u64), size: Option<usize>) -> libc::stat {
-    // SAFETY: it holds only numbers.
+fn status(device: u64, inode: u64, size: Option<usize>) -> libc::stat {
+    // SAFETY: `stat` holds only integers, for which zero is valid.
     let mut status: libc::stat = unsafe { std::mem::zeroed() };
-    (status.st_dev, status.st_ino, status.st_nlink, status.st_mtime) = (device, inode, 1, NOW);
+    status.st_dev = device;
+    status.st_ino = inode;
+    status.st_nlink = 1;
+    status.st_mtime = NOW;
     status.st_mode = if size.is_some() { libc::S_IFREG | 0o600 } else { libc::S_IFDIR | 0o700 };
     status.st_size = size.unwrap_or(0) as i64;
     status

@@ -33,9 +33,10 @@ pub struct Observer {
     unrepeatable: Option<Unrepeatable>,
     /// How many libraries the process had loaded at the first check.
     libraries: Option<u64>,
+    /// The index of each path in `inputs`.
     places: HashMap<BString, usize>,
     inputs: Vec<Input>,
-    /// For each input.
+    /// For each input, whether the front end looked at it, and not only the driver.
     by_frontend: Vec<bool>,
 }
 
@@ -44,7 +45,8 @@ impl Observer {
         self.unrepeatable.get_or_insert(reason);
     }
 
-    /// The loader reads files behind our back, and a plugin can depend on anything.
+    /// Invalidates the record if a library was loaded since the first check. We do not see which files
+    /// the loader reads, and a plugin can depend on anything.
     pub fn check_libraries(&mut self) {
         let count = loaded::load_count();
         if *self.libraries.get_or_insert(count) != count {

@@ -10,7 +10,7 @@ use std::io::{self, Read, Seek, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
-/// By their paths from the root.
+/// The files and folders, by their paths from the root.
 #[derive(Default)]
 pub struct Temporary(BTreeMap<BString, Node>);
 
@@ -47,10 +47,12 @@ fn reopen(file: &impl AsRawFd, flags: OFlags) -> Result<OwnedFd> {
     rustix::fs::open(format!("/proc/self/fd/{}", file.as_raw_fd()), flags, Mode::empty())
 }
 
-/// The compiler may have closed that descriptor, and its number may have gone to another file.
+/// Whether `writer` is still open on `file`. The compiler may have closed that descriptor, and its
+/// number may have gone to another file.
 fn still_writes(writer: RawFd, file: &File) -> bool {
     let inode = |file: &File| fstat(file).map(|file| (file.st_dev, file.st_ino));
-    // SAFETY: it is only looked at, and never closed here.
+    // SAFETY: the descriptor is only passed to `fstat`, which fails if it is closed, and
+    // `ManuallyDrop` keeps us from closing it. It is not -1, as an `open` once gave it.
     let other = ManuallyDrop::new(unsafe { File::from_raw_fd(writer) });
     writer != file.as_raw_fd() && inode(&other) == inode(file)
 }
@@ -114,7 +116,7 @@ impl Temporary {
         Ok(opened)
     }
 
-    /// Closes the files that nothing writes to, if they take a quarter of the limit.
+    /// Once our files take a quarter of the limit on descriptors, closes those that nothing writes to.
     fn save_descriptors(&mut self) -> io::Result<()> {
         let open = self.0.values().filter(|node| matches!(node, Node::File { .. })).count();
         if (open as u64) < limits::open_files() / 4 {
@@ -141,7 +143,8 @@ impl Temporary {
     }
 
     pub fn rename(&mut self, from: &[u8], to: &[u8]) -> Result<()> {
-        let (from, to) = (self.resolve(from)?, self.resolve(to)?);
+        let from = self.resolve(from)?;
+        let to = self.resolve(to)?;
         let node = self.0.remove(&from).ok_or(Errno::NOENT)?;
         self.0.insert(to, node);
         Ok(())

@@ -10,14 +10,15 @@ const SURELY_INLINED: u64 = 600;
 #[derive(Clone, Copy, Default)]
 pub struct Inlined {
     pub instructions: u64,
-    /// Unrolling comes before inlining, and can give it any size.
+    /// Loops are unrolled before inlining, so its size then cannot be told.
     has_loop: bool,
     /// It is or calls a function that is recursive, or is never inlined.
     pub keeps_a_call: bool,
 }
 
 impl Inlined {
-    /// Whether the number of its callers may decide. LLVM inlines far more into the last one.
+    /// Whether the number of its callers may decide if it is inlined. LLVM allows a far larger
+    /// function at its last remaining call.
     pub fn depends_on_callers(&self, function: &Value) -> bool {
         match function.inlining {
             Inlining::Always => false,
@@ -39,7 +40,8 @@ impl Inlined {
 pub fn inlined(values: &[Value]) -> Vec<Inlined> {
     // A callee that still has this when its caller is done is part of a recursion.
     let unfinished = Inlined { keeps_a_call: true, ..Inlined::default() };
-    let (mut all, mut is_seen) = (vec![unfinished; values.len()], vec![false; values.len()]);
+    let mut all = vec![unfinished; values.len()];
+    let mut is_seen = vec![false; values.len()];
     // A node comes up twice: before its callees, and after them.
     let mut pending: Vec<_> = (0..values.len()).map(|node| (node, false)).collect();
     while let Some((node, has_callees_done)) = pending.pop() {

@@ -56,9 +56,11 @@ impl Compiler {
             None => Err(Error::from_log(ErrorKind::Linking, log)),
         };
         let mut inputs = self.inputs(true).ok().flatten();
-        // `generate_as_hip` passes its bitcode by such a path.
+        // `generate_as_hip` passes its bitcode by a descriptor's path, which is no file to check later.
         let own = own_descriptors();
-        inputs.iter_mut().for_each(|all| all.retain(|seen| !seen.path.starts_with_str(&own)));
+        if let Some(inputs) = &mut inputs {
+            inputs.retain(|input| !input.path.starts_with_str(&own));
+        }
         Outcome { inputs, ..Outcome::new(ServedBy::Plain, result) }
     }
 
@@ -112,7 +114,7 @@ impl Compiler {
     }
 }
 
-/// `/proc/self` would lead to the host's.
+/// The folder of this process's descriptors. For the compiler, `/proc/self` leads to the host's.
 fn own_descriptors() -> String {
     format!("/proc/{}/fd/", std::process::id())
 }
@@ -147,8 +149,7 @@ fn divide(
 
 /// The caller's options without the preprocessor's, and then the words of `added`.
 fn command_line(job: &SplitJob, added: &str) -> Vec<BString> {
-    let flags = job.options.flags.iter();
-    let flags = flags.filter(|flag| flag.role == Role::Other);
+    let flags = job.options.flags.iter().filter(|flag| flag.role == Role::Other);
     let added = added.split_whitespace().chain(["-Qunused-arguments"]).map(BString::from);
     flags.flat_map(|flag| flag.words.iter().cloned()).chain(added).collect()
 }

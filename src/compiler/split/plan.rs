@@ -7,7 +7,7 @@
 //! Each kernel must also keep its LDS and scratch sizes. [`Stage`] says what that takes.
 
 use super::calls::{self, Inlined};
-use crate::formats::bitcode::{Global, Value};
+use crate::formats::bitcode::{Global, Value, reach};
 use crate::model::split::{Group, Indivisible, Stage, Treatment};
 use std::cmp::Reverse;
 
@@ -45,7 +45,8 @@ pub fn groups(values: &[Value], stage: Stage, most: usize) -> Result<Vec<Group>,
     Ok(graph.treat(&groups))
 }
 
-/// Joins the clusters to as many as are worth a job.
+/// Packs the clusters into as many groups as are worth a job: the largest first, each into the group
+/// that is smallest so far.
 fn balance(
     mut clusters: Vec<Cluster>,
     stage: Stage,
@@ -88,7 +89,7 @@ impl Cluster {
     }
 }
 
-/// Has a node for each value, and a last one for the host.
+/// Has a node for each value, and a last one, `host`, which needs all that the host can look up.
 struct Graph<'a> {
     values: &'a [Value<'a>],
     inlined: Vec<Inlined>,
@@ -100,11 +101,12 @@ struct Graph<'a> {
 
 impl<'a> Graph<'a> {
     fn new(values: &'a [Value<'a>], stage: Stage) -> Self {
-        let (host, inlined) = (values.len(), calls::inlined(values));
+        let host = values.len();
+        let inlined = calls::inlined(values);
         let mut graph = Self { values, inlined, host, is_exported: Vec::new(), needs: Vec::new() };
 
         let listed = reach(host, graph.all(Global::UsedList), |node| match values[node].global {
-            None | Some(Global::UsedList) => &values[node].operands,
+            None | Some(Global::UsedList) => &values[node].operands[..],
             Some(_) => &[],
         });
         let is_exported = |(value, is_listed): (&Value, bool)| {
@@ -187,7 +189,8 @@ impl<'a> Graph<'a> {
         let mut is_placed = vec![false; users.len()];
         let mut clusters = Vec::new();
         for root in self.roots() {
-            let (mut cluster, mut pending) = (Cluster::default(), vec![root]);
+            let mut cluster = Cluster::default();
+            let mut pending = vec![root];
             while let Some(node) = pending.pop() {
                 if std::mem::replace(&mut is_placed[node], true) {
                     continue;
@@ -206,7 +209,7 @@ impl<'a> Graph<'a> {
         clusters
     }
 
-    /// The host must be in the first group.
+    /// Decides what each group does with each global. The host must be in the first group.
     fn treat(&self, groups: &[Cluster]) -> Vec<Group> {
         let needed: Vec<_> =
             groups.iter().map(|group| self.needed_by(group.roots.iter().copied())).collect();
@@ -226,19 +229,4 @@ impl<'a> Graph<'a> {
         };
         groups.iter().enumerate().map(group).collect()
     }
-}
-
-/// Marks the nodes that the edges lead to from these roots.
-fn reach<'a>(
-    nodes: usize,
-    roots: impl IntoIterator<Item = usize>,
-    edges: impl Fn(usize) -> &'a [usize],
-) -> Vec<bool> {
-    let (mut is_reached, mut pending) = (vec![false; nodes], Vec::from_iter(roots));
-    while let Some(node) = pending.pop() {
-        if !std::mem::replace(&mut is_reached[node], true) {
-            pending.extend(edges(node));
-        }
-    }
-    is_reached
 }

@@ -15,7 +15,7 @@ const NO_INLINE: u64 = 14;
 const OPTIMISE_FOR_SIZE: u64 = 19;
 const COLD: u64 = 36;
 
-/// Of several that a function has, the last one here holds.
+/// If a function has attributes for several of these, the last in this list wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Inlining {
     #[default]
@@ -31,7 +31,8 @@ impl Module<'_> {
     pub(super) fn inlinings(&self) -> Vec<Inlining> {
         let records = |block| self.contents.enter(block).unwrap_or_default().records;
         let groups = records(ATTRIBUTE_GROUP_BLOCK);
-        let groups: HashMap<_, _> = groups.iter().filter_map(|group| of(&group.operands)).collect();
+        let groups: HashMap<_, _> =
+            groups.iter().filter_map(|group| read_group(&group.operands)).collect();
         let lists = records(ATTRIBUTE_LIST_BLOCK).into_iter().map(|list| {
             list.operands.iter().find_map(|id| groups.get(id).copied()).unwrap_or_default()
         });
@@ -40,7 +41,7 @@ impl Module<'_> {
 }
 
 /// The group's id and what it says, if it is about a function as a whole.
-fn of(group: &[u64]) -> Option<(u64, Inlining)> {
+fn read_group(group: &[u64]) -> Option<(u64, Inlining)> {
     let [id, OF_FUNCTION, attributes @ ..] = group else { return None };
     let plain = attributes.chunks_exact(2).take_while(|pair| pair[0] == PLAIN);
     let inlinings = plain.map(|pair| match pair[1] {

@@ -9,12 +9,13 @@ mod subset;
 pub use global::Global;
 pub use inlining::Inlining;
 pub use pruning::embedded_length;
-pub use references::Value;
+pub use references::{Value, reach};
 
 use super::FormatError::{self, Damaged};
 use super::bitstream::{self, Block, Contents, Record};
 use crate::model::Target;
 use bstr::ByteSlice;
+use global::{function, variable};
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -24,7 +25,6 @@ const MODULE_BLOCK: u64 = 8;
 const ATTRIBUTE_GROUP_BLOCK: u64 = 10;
 const CONSTANTS_BLOCK: u64 = 11;
 const FUNCTION_BLOCK: u64 = 12;
-
 const STRING_TABLE_BLOCK: u64 = 23;
 
 const TRIPLE: u64 = 2;
@@ -105,7 +105,8 @@ impl<'a> Module<'a> {
         self.contents.record(MODULE_ASSEMBLY).is_some()
     }
 
-    /// Whether the name of a string attribute starts with `prefix`, or may do so.
+    /// Whether the name of a string attribute starts with `prefix`. A match elsewhere in an attribute
+    /// also gives `true`.
     pub fn has_attribute(&self, prefix: &str) -> bool {
         let groups = self.contents.enter(ATTRIBUTE_GROUP_BLOCK).unwrap_or_default();
         groups.records.iter().any(|group| text(group).contains_str(prefix))
@@ -127,7 +128,8 @@ impl<'a> Module<'a> {
             (record.code == code).then_some(&record.operands)
         };
         let array = globals.iter().find(|g| g.code == VARIABLE && is_array(self.name(g)))?;
-        let elements = constant(array.operands.get(4)?.checked_sub(1)?, AGGREGATE)?;
+        let elements =
+            constant(array.operands.get(variable::INITIALISER)?.checked_sub(1)?, AGGREGATE)?;
         let pointer = |(index, pointer): (usize, &u64)| {
             let pointer = constant(*pointer, CAST).and_then(|cast| cast.get(2)).unwrap_or(pointer);
             Some((index, self.name(globals.get(*pointer as usize)?)))
@@ -135,11 +137,13 @@ impl<'a> Module<'a> {
         Some(elements.iter().enumerate().filter_map(pointer).collect())
     }
 
-    /// Whether it holds clang's raw source offsets, as inline assembly outside of ockl does.
+    /// Whether it holds clang's raw source offsets, which come with inline assembly. That of the
+    /// device library `ockl` does not count, as it is not from the program's source.
     pub fn has_source_offsets(&self) -> Result<bool, FormatError> {
-        let has_body = |global: &&Record| global.code == FUNCTION && is_defined(global);
-        let functions =
-            self.globals().filter(has_body).zip(self.contents.enter_each(FUNCTION_BLOCK));
+        let functions = self
+            .globals()
+            .filter(|global| has_body(global))
+            .zip(self.contents.enter_each(FUNCTION_BLOCK));
         for (_, body) in functions.filter(|(head, _)| !self.name(head).starts_with(b"__ockl_")) {
             for constants in body?.enter_each(CONSTANTS_BLOCK) {
                 if constants?.record(INLINE_ASSEMBLY).is_some() {
@@ -171,10 +175,15 @@ fn is_global(record: &Record) -> bool {
 
 fn is_defined(global: &Record) -> bool {
     match global.code {
-        VARIABLE => global.operands.get(4) != Some(&0),
-        FUNCTION => global.operands.get(4) == Some(&0),
+        VARIABLE => global.operands.get(variable::INITIALISER) != Some(&0),
+        FUNCTION => global.operands.get(function::IS_DECLARATION) == Some(&0),
         _ => true,
     }
+}
+
+/// The module has a function block for each such record, in the same order.
+fn has_body(global: &Record) -> bool {
+    global.code == FUNCTION && is_defined(global)
 }
 
 fn text(record: &Record) -> Vec<u8> {

@@ -1,17 +1,19 @@
-//! A library without its rare functions, which cannot be mistaken for the whole.
+//! A copy of a library without its rare functions, which cannot give a wrong result.
 //!
-//! Each of those becomes an alias of one function, the tripwire, whose body LLVM cannot read. LLVM
-//! reads a body only when it links it. So a link that needs no rare function sees what it would in
-//! the whole library, in the same order, and any other fails.
+//! The first rare function, the tripwire, gets a body that LLVM cannot read, and each of the others
+//! becomes an alias of it. LLVM reads a body only when it links it. So a link that needs no rare
+//! function sees what it would in the whole library, in the same order, and any other link fails.
+//! A use that we overlook, such as by one of the library's own aliases, only causes such a failure.
 
 use super::global::{Global, LINKAGE, NAME_OFFSET, NAME_SIZE, TYPE, function};
-use super::{ALIAS, FUNCTION_BLOCK, MAGIC, Module, STRING_TABLE_BLOCK};
+use super::{ALIAS, FUNCTION_BLOCK, MAGIC, Module, STRING_TABLE_BLOCK, reach};
 use crate::formats::FormatError::{self, Damaged};
 use crate::formats::bitstream::{self, Record};
 
+/// A record code that is no instruction's.
 const NO_INSTRUCTION: u64 = 1000;
 
-/// The length of the module that `image` starts with.
+/// The length of the bitcode that `image` starts with. LLVM writes the string table last.
 pub fn embedded_length(image: &[u8]) -> Option<usize> {
     image.starts_with(MAGIC).then(|| bitstream::end_of_block(image, STRING_TABLE_BLOCK).ok())?
 }
@@ -24,25 +26,22 @@ impl Module<'_> {
         size: usize,
     ) -> Result<Vec<u8>, FormatError> {
         let values = self.values()?;
-        let mut is_kept = vec![false; values.len()];
         // The linker takes the members of a comdat together.
         let has_comdat = |record: &Record| record.operands.get(function::COMDAT) > Some(&0);
         let roots = self.globals().zip(&values).enumerate().filter(|(_, (record, value))| {
             value.global != Some(Global::Function) || has_comdat(record) || is_common(value.name)
         });
-        let mut to_keep: Vec<_> = roots.map(|(index, _)| index).collect();
-        while let Some(index) = to_keep.pop() {
-            if !std::mem::replace(&mut is_kept[index], true) {
-                to_keep.extend(values[index].callees.iter().chain(&values[index].operands));
-            }
-        }
+        let uses = |index: usize| values[index].callees.iter().chain(&values[index].operands);
+        let is_kept = reach(values.len(), roots.map(|(index, _)| index), uses);
+        // If every function is kept, this may be a constant's number, which no global matches.
         let tripwire = is_kept.iter().position(|is_kept| !is_kept);
         let as_alias = |index: usize, Record { code, operands, .. }: &Record| match tripwire {
             Some(tripwire) if !is_kept[index] && index != tripwire => {
-                let [offset, size, kind, linkage] =
+                let [name_offset, name_size, value_type, linkage] =
                     [NAME_OFFSET, NAME_SIZE, TYPE, LINKAGE].map(|place| operands[place]);
                 let address_space = 0;
-                (ALIAS, vec![offset, size, kind, address_space, tripwire as u64, linkage])
+                let aliasee = tripwire as u64;
+                (ALIAS, vec![name_offset, name_size, value_type, address_space, aliasee, linkage])
             }
             _ => (*code, operands.clone()),
         };

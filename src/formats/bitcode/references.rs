@@ -39,7 +39,7 @@ pub struct Value<'a> {
     pub instructions: u64,
     /// One for each direct call.
     pub callees: Vec<usize>,
-    /// What it uses in any other way.
+    /// What it uses in any other way. The target of an alias is not recorded.
     pub operands: Vec<usize>,
     pub has_indirect_call: bool,
     /// It has a branch that leads back.
@@ -86,6 +86,22 @@ impl<'a> Module<'a> {
         }
         Ok(values)
     }
+}
+
+/// Marks each of `count` nodes that is a root, or that `edges` leads to from one.
+pub fn reach<'a, Edges: IntoIterator<Item = &'a usize>>(
+    count: usize,
+    roots: impl IntoIterator<Item = usize>,
+    edges: impl Fn(usize) -> Edges,
+) -> Vec<bool> {
+    let mut is_reached = vec![false; count];
+    let mut pending = Vec::from_iter(roots);
+    while let Some(node) = pending.pop() {
+        if !std::mem::replace(&mut is_reached[node], true) {
+            pending.extend(edges(node));
+        }
+    }
+    is_reached
 }
 
 fn constants<'a>(block: &Contents<'a>) -> Result<Vec<Record<'a>>> {
@@ -136,7 +152,7 @@ fn is_type(types: &[Record], id: u64, code: u64) -> bool {
 
 /// What an operand of an instruction's record is.
 #[derive(Clone, Copy)]
-enum Slot {
+enum Field {
     /// A value, as its distance from the instruction.
     Plain,
     /// The same, but a value that comes later has its type after it.
@@ -147,8 +163,8 @@ enum Slot {
 }
 
 /// An instruction's leading operands, which hold all its values, and whether it has a result.
-fn layout(code: u64) -> Result<(&'static [Slot], bool)> {
-    use Slot::*;
+fn layout(code: u64) -> Result<(&'static [Field], bool)> {
+    use Field::*;
     Ok(match code {
         // cast, load, extractvalue, atomic load, unary operation, freeze
         3 | 20 | 26 | 41 | 56 | 58 => (&[Typed], true),
@@ -201,6 +217,7 @@ type Operands<'a> = std::iter::Copied<std::slice::Iter<'a, u64>>;
 struct BodyReader<'r, 'a> {
     types: &'r [Record<'a>],
     module_values: usize,
+    /// The number that the next value gets.
     next: usize,
     function: &'r mut Value<'a>,
 }
@@ -220,8 +237,8 @@ impl BodyReader<'_, '_> {
                 CALL => self.call(&mut operands, &assembly)?,
                 PHI => self.phi(&record.operands),
                 code => {
-                    let (slots, has_result) = layout(code)?;
-                    slots.iter().for_each(|slot| self.operand(*slot, &mut operands));
+                    let (fields, has_result) = layout(code)?;
+                    fields.iter().for_each(|field| self.operand(*field, &mut operands));
                     has_result
                 }
             };
@@ -232,6 +249,7 @@ impl BodyReader<'_, '_> {
         Ok(())
     }
 
+    /// Like `phi`, it tells whether the instruction has a result.
     fn call(&mut self, operands: &mut Operands, assembly: &[usize]) -> Result<bool> {
         let flags = operands.nth(1).ok_or(Damaged)?;
         let signature = operands.nth(usize::from(flags & HAS_FAST_MATH_FLAGS != 0));
@@ -243,9 +261,9 @@ impl BodyReader<'_, '_> {
         }
         for parameter in signature.parameters {
             let is_metadata = is_type(self.types, *parameter, METADATA_TYPE);
-            self.operand(if is_metadata { Slot::NoValue } else { Slot::Plain }, operands);
+            self.operand(if is_metadata { Field::NoValue } else { Field::Plain }, operands);
         }
-        self.operand(Slot::Rest, operands);
+        self.operand(Field::Rest, operands);
         Ok(signature.has_result)
     }
 
@@ -259,12 +277,12 @@ impl BodyReader<'_, '_> {
         true
     }
 
-    fn operand(&mut self, slot: Slot, operands: &mut Operands) {
-        let id = match slot {
-            Slot::Plain => operands.next().map(|distance| self.at(distance)),
-            Slot::Typed => self.typed(operands),
-            Slot::NoValue => operands.next().and(None),
-            Slot::Rest => {
+    fn operand(&mut self, field: Field, operands: &mut Operands) {
+        let id = match field {
+            Field::Plain => operands.next().map(|distance| self.at(distance)),
+            Field::Typed => self.typed(operands),
+            Field::NoValue => operands.next().and(None),
+            Field::Rest => {
                 while let Some(id) = self.typed(operands) {
                     self.uses(id);
                 }

@@ -1,11 +1,12 @@
 //! A copy of a module that defines only some of its globals.
 
 use super::global::{Global, LINKAGE, NAME_SIZE, function, linkage, variable};
-use super::{FUNCTION, FUNCTION_BLOCK, MAGIC, MODULE_BLOCK, Module, is_defined, is_global};
+use super::{FUNCTION_BLOCK, MAGIC, MODULE_BLOCK, Module, has_body, is_global};
 use crate::formats::bitstream::{Block, Record, Writer};
 use crate::model::split::Treatment;
 
-/// These three hold offsets into the stream. LLVM's reader does without them.
+/// A copy leaves these three out, as they would be stale: the first two hold offsets into the stream,
+/// and the last describes the symbols. LLVM's reader does without them.
 const FUNCTION_INDEX_BLOCK: u64 = 14;
 const FUNCTION_INDEX_OFFSET: u64 = 13;
 const LINKER_SYMBOLS_BLOCK: u64 = 25;
@@ -54,21 +55,22 @@ impl Module<'_> {
         writer: &mut Writer,
     ) {
         let globals = self.globals().enumerate();
-        let mut functions = globals.filter(|(_, head)| head.code == FUNCTION && is_defined(head));
+        let mut functions = globals.filter(|(_, head)| has_body(head));
         let mut write_block = |block: &Block, writer: &mut Writer| match block.id {
             FUNCTION_BLOCK if let Some((index, _)) = functions.next() => body(index, block, writer),
             FUNCTION_BLOCK | FUNCTION_INDEX_BLOCK => {}
             _ => writer.copy(block),
         };
-        let (mut blocks, mut globals) = (self.contents.blocks.iter().peekable(), 0);
+        let mut blocks = self.contents.blocks.iter().peekable();
+        let mut next_global = 0;
         for (index, record) in self.contents.records.iter().enumerate() {
             while let Some(block) = blocks.next_if(|block| block.records_before == index) {
                 write_block(block, writer);
             }
             if is_global(record) {
-                let (code, operands) = global(globals, record);
+                let (code, operands) = global(next_global, record);
                 writer.record(code, &operands);
-                globals += 1;
+                next_global += 1;
             } else if record.code != FUNCTION_INDEX_OFFSET {
                 writer.record(record.code, &record.operands);
             }

@@ -3,6 +3,8 @@
 //! What AMD's library compiles must keep its code, so nothing is supplied until a compile has
 //! failed for the lack of it. Each further attempt is an ordinary request with more in it.
 
+#![forbid(unsafe_code)]
+
 mod headers;
 mod need;
 mod packages;
@@ -31,7 +33,7 @@ pub fn compile(request: &Arc<Request>, run: Run) -> Outcome {
     };
     let has_failed = |outcome: &Outcome| outcome.failure == Some(ErrorKind::Compilation);
     let mut needs = Needs::new(compile, rocm.hip_version);
-    // It ends, because there are only so many needs and each attempt has a new one.
+    // The loop ends, as the needs are finite and each attempt adds one.
     while has_failed(&outcome) && needs.learn(&outcome.output.log) {
         outcome = joined(outcome, attempt(with_all_errors(supply::helped(compile, &needs))));
     }
@@ -53,7 +55,7 @@ pub fn compile(request: &Arc<Request>, run: Run) -> Outcome {
     outcome
 }
 
-/// Clang stops at its limit on errors, which could all be about one name.
+/// Raises clang's limit on errors. The first twenty could all be about one name, and hide the others.
 fn with_all_errors(mut compile: Compile) -> Compile {
     compile.options.flags.extend(flags("-ferror-limit=1000"));
     compile

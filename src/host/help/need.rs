@@ -2,7 +2,7 @@
 
 use super::flags;
 use super::headers::{self, Header};
-use crate::compiler::advice::{BUILTIN_HEADER, Diagnostic, SUPPLIED_FOLDER, errors};
+use crate::compiler::advice::{BUILTIN_HEADER_PLACE, Diagnostic, SUPPLIED_FOLDER, errors};
 use crate::model::{Compile, HipVersion, Role};
 use std::collections::BTreeSet;
 use std::fmt;
@@ -24,9 +24,10 @@ pub enum Need {
     Traits,
     /// A name in `std` that NVRTC declares, and the header that has it.
     Included(&'static str, &'static str),
-    /// The system's headers declare functions for the host alone, so they go before the next.
+    /// The system's C headers. Their functions are for the host alone, so they must be included
+    /// before `DefaultDevice` takes effect.
     HostHeaders,
-    /// NVRTC's `-default-device`. AMD's library ignores it, which does for many programs.
+    /// NVRTC's `-default-device`. AMD's library ignores it, and many programs compile anyway.
     DefaultDevice,
 }
 
@@ -89,11 +90,11 @@ impl Needs {
     /// Adds what the log of a failure shows, and tells whether any of it is new.
     pub fn learn(&mut self, log: &str) -> bool {
         let errors = errors(log);
-        let causes = |error| self.header(error).or_else(|| self.clash(error));
+        let causes = |error| self.missing_header(error).or_else(|| self.clash(error));
         let mut found: BTreeSet<_> = errors.iter().filter_map(causes).collect();
         // After a clash, the errors that follow may name what is not lacking at all.
         if found.iter().all(|need| self.has(*need) || !matches!(need, Need::Standard(_))) {
-            found.extend(errors.iter().filter_map(name));
+            found.extend(errors.iter().filter_map(missing_name));
             let is_host_code = self.allows_default_device && log.contains("__host__ function");
             found.extend(is_host_code.then_some(Need::DefaultDevice));
             let is_system = |error: &Diagnostic| {
@@ -110,7 +111,7 @@ impl Needs {
         is_new
     }
 
-    fn header(&self, error: &Diagnostic) -> Option<Need> {
+    fn missing_header(&self, error: &Diagnostic) -> Option<Need> {
         let missing = lack_of_embedded_library(error).or(error.missing_header())?;
         let among =
             |set: &[Header]| set.iter().map(|(name, _)| *name).find(|name| *name == missing);
@@ -118,9 +119,10 @@ impl Needs {
         hip.map(Need::HipHeaders).or(among(headers::STANDARD).map(Need::StandardHeaders))
     }
 
+    /// Whether the error is a clash with one of ROCm 6's declarations, or with our copy of one.
     fn clash(&self, error: &Diagnostic) -> Option<Need> {
         let is_like_rocm_6 = |place: &str| match self.has_rocm_6_names {
-            true if place.contains(BUILTIN_HEADER) => true,
+            true if place.contains(BUILTIN_HEADER_PLACE) => true,
             _ => place.contains(SUPPLIED_FOLDER) && self.iter().any(Need::copies_rocm_6),
         };
         if !error.is_clash() || !error.places().any(is_like_rocm_6) {
@@ -145,7 +147,7 @@ fn lack_of_embedded_library(error: &Diagnostic) -> Option<&'static str> {
     error.missing_header()?.starts_with("__type_traits/").then_some("type_traits")
 }
 
-fn name(error: &Diagnostic) -> Option<Need> {
+fn missing_name(error: &Diagnostic) -> Option<Need> {
     // Clang does not quote a base class that it cannot find.
     let is_base =
         |name: &&str| error.message.contains("expected class") && error.source.contains(name);

@@ -17,7 +17,7 @@ const PACKAGES: [(&str, &str, &str); 7] = [
 ];
 
 /// The start of the name of a header of CUDA's, and what HIP has for it.
-const CUDAS: [(&str, &str); 18] = [
+const CUDA_HEADERS: [(&str, &str); 18] = [
     ("cuda_fp16.h", "<hip/hip_fp16.h>"),
     ("cuda_bf16.h", "<hip/hip_bf16.h>"),
     ("cuda_fp8.h", "<hip/hip_fp8.h>"),
@@ -41,7 +41,7 @@ const CUDAS: [(&str, &str); 18] = [
 /// A note on the header that the log says is missing, if we know where it comes from.
 pub fn advice(log: &str, rocm: &Installation) -> Option<String> {
     let name = errors(log).iter().find_map(Diagnostic::missing_header)?;
-    if let Some((_, hips)) = CUDAS.iter().find(|(start, _)| name.starts_with(start)) {
+    if let Some((_, hips)) = CUDA_HEADERS.iter().find(|(start, _)| name.starts_with(start)) {
         return Some(format!("note: '{name}' is CUDA's; HIP has {hips} in its place\n"));
     }
     // COMGR lies in ROCm's `lib`, or in a folder of that.

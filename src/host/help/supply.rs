@@ -7,8 +7,8 @@ use crate::compiler::advice::SUPPLIED_FOLDER;
 use crate::model::{Compile, Role, Source, cxx};
 use std::sync::Arc;
 
-/// Macros give ROCm 6's declarations other names while the built-in header is read. The text
-/// ends that, and brings back what was renamed with them but is in nobody's way.
+/// Options that rename ROCm 6's declarations while the built-in header is read, and the text to follow
+/// that header. The text undefines those macros, and restores the names that clash with nothing.
 fn renaming(family: Family) -> (&'static str, &'static str) {
     match family {
         Family::Integers => (
@@ -35,7 +35,7 @@ pub fn helped(compile: &Compile, needs: &Needs) -> Compile {
         source.headers.extend(headers.iter().map(file));
     };
     let mut words = String::new();
-    // It comes after the built-in header, and before the caller's own forced includes.
+    // The prelude comes after the built-in header, and before the caller's own forced includes.
     let mut prelude = String::new();
     for need in needs.iter() {
         add(headers_for(need));
@@ -87,7 +87,8 @@ fn value_of(name: &str) -> Option<String> {
     Some(cxx::identifiers(value.as_bytes()).fold(value.into(), expand))
 }
 
-/// Names are as ROCm 6 had them, unless that has clashed with a standard header.
+/// The prelude's text for a need. A name is declared as ROCm 6 had it, unless that has clashed with a
+/// standard header.
 fn declaration(need: Need, needs: &Needs) -> Option<String> {
     let is_standard = |family| needs.has(Need::Standard(family));
     Some(match need {
