@@ -122,7 +122,7 @@ impl Remote {
                 self.disconnect();
                 store.put(Kind::Note, &note, &failure);
             }
-            // A wrong password is noted only here, as others who use the folder may have the right one.
+            // A wrong password is not noted in the folder: its other users may have the right one.
             if was_slow || matches!(cause, Cause::WrongPassword) {
                 *self.last_failure.lock() = Some((server.clone(), failure));
             }

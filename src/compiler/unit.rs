@@ -158,7 +158,8 @@ pub fn without_freeing(line: &[BString]) -> Vec<BString> {
 
 pub const NOTHING_TO_SWALLOW: &str = "unknown argument: '-amdgpu-internalize-symbols'";
 
-/// A slot's path from the root of the stage. It lies beside the main file, so that it finds the same headers.
+/// A slot's path from the root of the stage. It lies beside the main file, so that it finds the
+/// same headers.
 pub fn slot_file(slot: usize) -> String {
     format!("program/(f3a9c1d7 slot {slot})")
 }

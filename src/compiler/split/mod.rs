@@ -56,7 +56,7 @@ impl Compiler {
             None => Err(Error::from_log(ErrorKind::Linking, log)),
         };
         let mut inputs = self.inputs(true).ok().flatten();
-        // `generate_as_hip` passes its bitcode by a descriptor's path, which is no file to check later.
+        // `generate_as_hip` passes its bitcode by such a path, which the cache cannot check later.
         let own = own_descriptors();
         if let Some(inputs) = &mut inputs {
             inputs.retain(|input| !input.path.starts_with_str(&own));
