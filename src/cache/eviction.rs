@@ -119,3 +119,85 @@ impl Store {
         files.filter_map(entry).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cache::examples::{BLOCK, key, store};
+    use crate::cache::store::entry_path;
+
+    fn put_aged(store: &Store, kind: Kind, number: u8, seconds: u64) -> PathBuf {
+        store.put(kind, &key(number), &number);
+        let path = entry_path(store.folder.as_ref().unwrap(), kind, &key(number));
+        let time = SystemTime::now() - Duration::from_secs(seconds);
+        fs::File::open(&path).unwrap().set_modified(time).unwrap();
+        path
+    }
+
+    #[test]
+    fn the_least_recently_used_go_once_the_limit_is_passed() {
+        let (_folder, mut store) = store();
+        store.size_limit = 10 * BLOCK;
+        let put = |number| put_aged(&store, Kind::Result, number, 1000 - u64::from(number));
+        let mut paths: Vec<_> = (0..10).map(put).collect();
+        assert!(store.needs_eviction(), "it was never measured");
+        store.evict();
+        assert!(paths.iter().all(|path| path.exists()) && !store.needs_eviction());
+
+        paths.push(put(10));
+        store.get::<u8>(Kind::Result, &key(0)).unwrap();
+        assert!(store.needs_eviction());
+        store.evict();
+        assert!((0..=10).filter(|number| !paths[*number].exists()).eq([1, 2, 3]));
+        assert_eq!(store.count(|_| {}).unwrap().size, 8 * BLOCK);
+    }
+
+    #[test]
+    fn abandoned_and_emptied_files_go_even_under_the_limit() {
+        let (_folder, store) = store();
+        let paths = [
+            put_aged(&store, Kind::Partial, 1, 700),
+            put_aged(&store, Kind::Partial, 2, 0),
+            put_aged(&store, Kind::Result, 3, 0),
+            put_aged(&store, Kind::Result, 4, 700),
+        ];
+        fs::write(&paths[2], "").unwrap();
+        assert_eq!(store.usage().results, 1);
+        store.evict();
+        assert_eq!(paths.map(|path| path.exists()), [false, true, false, true]);
+        assert_eq!(store.count(|_| {}).unwrap().size, 2 * BLOCK);
+    }
+
+    #[test]
+    fn only_one_evicts_at_a_time() {
+        let (_folder, mut store) = store();
+        let path = put_aged(&store, Kind::Result, 1, 0);
+        store.size_limit = 0;
+        let _other = store.lock(&EVICTION, Duration::ZERO).unwrap();
+        assert!(!store.needs_eviction());
+        store.evict();
+        assert!(path.exists());
+    }
+
+    #[test]
+    fn clearing_deletes_only_our_own_files() {
+        let (folder, store) = store();
+        let (elsewhere, other_store) = self::store();
+        let result = put_aged(&store, Kind::Result, 255, 0);
+        let note = put_aged(&store, Kind::Note, 0, 0);
+        put_aged(&store, Kind::Note, 1, 0);
+        let foreign = result.with_extension("txt");
+        fs::write(&foreign, "mine").unwrap();
+        let linked = put_aged(&other_store, Kind::Result, 2, 0);
+        std::os::unix::fs::symlink(elsewhere.path().join("02"), folder.path().join("02")).unwrap();
+
+        let usage = store.usage();
+        assert_eq!((usage.size, usage.results), (3 * BLOCK, 1));
+        store.clear().unwrap();
+        assert_eq!(
+            [result, note, foreign, linked].map(|path| path.exists()),
+            [false, false, true, true]
+        );
+        assert_eq!(store.count(|_| {}), Some(Counters::default()));
+    }
+}

@@ -97,3 +97,108 @@ fn digest_of_names(folder: &[u8]) -> io::Result<Digest> {
     names.sort();
     Ok(digest(&names))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::path::Path;
+
+    /// As a compile records them: two files and a folder that were read, a probe, and a vain search.
+    fn record(root: &Path) -> Vec<Input> {
+        let path = |name| os_bytes(root.join(name));
+        let file = |name| {
+            let mut bytes = Vec::new();
+            let metadata = read_file(&path(name), &mut bytes).unwrap();
+            Input::present(&path(name), &metadata, Some(blake3::hash(&bytes)))
+        };
+        let probe = Input::present(&path("probed"), &root.join("probed").metadata().unwrap(), None);
+        vec![
+            file("a"),
+            file("b"),
+            read_folder(&path("listed")).unwrap(),
+            probe,
+            Input::absent(&path("absent")),
+        ]
+    }
+
+    #[test]
+    fn each_change_on_disk_is_noticed_by_the_check_that_it_concerns() {
+        use Miss::{FileAppeared, FileChanged};
+        type Edit = fn(&Path) -> io::Result<()>;
+        let cases: [(&str, Edit, Option<Miss>, Option<Miss>); 9] = [
+            ("nothing", |_| Ok(()), None, None),
+            (
+                "written",
+                |root| fs::write(root.join("a"), "TEXT"),
+                Some(FileChanged),
+                Some(FileChanged),
+            ),
+            (
+                "removed",
+                |root| fs::remove_file(root.join("a")),
+                Some(FileChanged),
+                Some(FileChanged),
+            ),
+            (
+                "appeared",
+                |root| fs::write(root.join("absent"), ""),
+                Some(FileAppeared),
+                Some(FileAppeared),
+            ),
+            (
+                "new name",
+                |root| fs::write(root.join("listed/c"), ""),
+                Some(FileChanged),
+                Some(FileChanged),
+            ),
+            ("unlisted name", |root| fs::write(root.join("probed/c"), ""), None, None),
+            (
+                "copied",
+                |root| {
+                    fs::copy(root.join("a"), root.join("c"))?;
+                    fs::rename(root.join("c"), root.join("a"))
+                },
+                None,
+                Some(FileChanged),
+            ),
+            (
+                "two became one",
+                |root| {
+                    fs::remove_file(root.join("b"))?;
+                    fs::hard_link(root.join("a"), root.join("b"))
+                },
+                Some(FileChanged),
+                Some(FileChanged),
+            ),
+            (
+                "folder became file",
+                |root| {
+                    fs::remove_dir(root.join("probed"))?;
+                    fs::write(root.join("probed"), "")
+                },
+                Some(FileChanged),
+                Some(FileChanged),
+            ),
+        ];
+        for (name, edit, by_contents, by_files) in cases {
+            let folder = tempfile::tempdir().unwrap();
+            let root = folder.path();
+            for (file, folder) in [("a", "listed"), ("b", "probed")] {
+                fs::write(root.join(file), "text").unwrap();
+                fs::create_dir(root.join(folder)).unwrap();
+            }
+            let inputs = record(root);
+            edit(root).unwrap();
+            let miss = |check: Result<(), Stale>| check.err().map(|stale| stale.miss);
+            assert_eq!(miss(check_same_contents(&inputs)), by_contents, "{name}");
+            assert_eq!(miss(check_same_files(&inputs)), by_files, "{name}");
+        }
+    }
+
+    #[test]
+    fn only_a_regular_file_of_its_stated_length_is_read() {
+        for path in ["/", "/dev/null", "/proc/self/status"] {
+            assert!(read_file(path.as_bytes(), &mut Vec::new()).is_err(), "{path}");
+        }
+    }
+}

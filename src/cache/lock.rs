@@ -119,3 +119,50 @@ fn control(
         _ => Err(io::Error::last_os_error()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cache::examples::{key, store};
+    use std::cell::{Cell, RefCell};
+
+    #[test]
+    fn a_lock_shuts_out_its_own_key_until_it_is_dropped() {
+        let (_folder, store) = store();
+        let held = store.lock(&key(1), Duration::ZERO).unwrap();
+        held.show_progress();
+        // As a forked child would.
+        let _shared = held.ledger().unwrap().try_clone().unwrap();
+        assert!(store.lock(&key(1), Duration::from_millis(1)).is_none());
+        assert!(store.lock(&key(2), Duration::ZERO).is_some());
+        drop(held);
+        assert!(store.lock(&key(1), Duration::ZERO).is_some());
+    }
+
+    #[test]
+    fn a_wait_ends_with_the_lock_or_when_it_is_cancelled() {
+        let (_folder, store) = store();
+        for (released_at, cancelled_at, expected) in [(2, 9, 2), (9, 3, 3)] {
+            let held = RefCell::new(store.lock(&key(1), Duration::ZERO));
+            let sleeps = Cell::new(0);
+            store.wait_for_holder(&key(1), |_| {
+                sleeps.set(sleeps.get() + 1);
+                held.borrow_mut().take_if(|_| sleeps.get() == released_at);
+                sleeps.get() < cancelled_at
+            });
+            assert_eq!(sleeps.get(), expected);
+        }
+    }
+
+    #[test]
+    fn progress_shows_as_a_byte_for_each_second() {
+        let (_folder, store) = store();
+        let mut held = store.lock(&key(255), Duration::ZERO).unwrap();
+        held.taken -= Duration::from_secs(5);
+        held.show_progress();
+        let ledger = store.open_ledger().unwrap();
+        let seen = control(&ledger, libc::F_OFD_GETLK, libc::F_WRLCK, held.start, 1).unwrap();
+        assert_eq!(seen.l_start, (1 << 62) - SPAN);
+        assert!(seen.l_len >= 6);
+    }
+}

@@ -4,6 +4,8 @@
 
 mod counters;
 mod eviction;
+#[cfg(test)]
+mod examples;
 pub mod inputs;
 #[allow(unsafe_code, reason = "neither std nor rustix has open file description locks")]
 mod lock;

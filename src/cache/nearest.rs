@@ -105,3 +105,86 @@ impl Tag {
         Self { whole: hash(&outline), source: value(Subject::Source), name: value(Subject::Name) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cache::examples::store;
+    use crate::model::examples::{link, request};
+
+    #[test]
+    fn each_difference_has_its_wording() {
+        let with = |options: &str| request("a.cu", "", options);
+        let long = format!("-DA={}z", "y".repeat(100));
+        let shortened = format!("option -DA={}...{}z was added", "y".repeat(36), "y".repeat(39));
+        let many = |last| with(&format!("{}{last}", "-w ".repeat(400)));
+        for (earlier, now, expected) in [
+            (with(""), request("a.cu", "new", ""), "the source changed"),
+            (with(""), request("b.cu", "", ""), "the name a.cu became b.cu"),
+            (with(""), request("b.cu", "new", ""), "the source changed"),
+            (with("-DA=1 -DB"), with("-DA=2 -DB"), "option -DA=1 became -DA=2"),
+            (
+                with("-O2 -std=c++17"),
+                with("-O3 -std=c++20"),
+                "option -O2 became -O3, option -std=c++17 became -std=c++20",
+            ),
+            (with("-DA"), with("-DB"), "option -DB was added, option -DA was removed"),
+            (with("-DA"), with("-DA -DA -DA"), "option -DA was added"),
+            (with("-DA -DB"), with("-DB -DA"), "the order of the options changed"),
+            (
+                with(""),
+                with("-DA -DB -DC -DD -DE"),
+                "option -DA was added, option -DB was added, option -DC was added, and 2 more",
+            ),
+            (with(""), with(&long), &shortened),
+            (many("-DA"), many("-DB"), "an option, header or input past the first 400 changed"),
+            (link("old", ""), link("new", ""), "input a.bc changed"),
+        ] {
+            assert_eq!(Change::between(&outline(&earlier), &outline(&now)).to_string(), expected);
+        }
+    }
+
+    #[test]
+    fn the_nearest_earlier_request_explains_a_new_one() {
+        let (_folder, store) = store();
+        let explained = |name, text, options| {
+            explain(&store, &request(name, text, options)).map(|change| change.to_string())
+        };
+        assert_eq!(explained("a.cu", "a", "-DN=1"), None);
+        for (name, text, options) in [
+            ("a.cu", "a", "-DN=1"),
+            ("a.cu", "a", "-DN=2"),
+            ("a.cu", "a", ""),
+            ("b.cu", "b", "-DN=3"),
+            ("a.cu", "a", "-DN=1"),
+        ] {
+            remember(&store, &request(name, text, options));
+        }
+        for (name, text, options, expected) in [
+            ("a.cu", "a", "-DN=3", Some("option -DN=2 became -DN=3")),
+            ("a.cu", "a", "-DN=2", Some("option -DN=1 became -DN=2")),
+            ("a.cu", "a", "-DN=1", None),
+            ("b.cu", "c", "-DN=1", Some("the source changed, option -DN=3 became -DN=1")),
+        ] {
+            assert_eq!(explained(name, text, options).as_deref(), expected, "{name} {options}");
+        }
+    }
+
+    #[test]
+    fn a_full_ring_replaces_its_oldest_request() {
+        let (_folder, store) = store();
+        let blank = Tag::of(&[]);
+        store.put(
+            Kind::Note,
+            &index_key(),
+            &Index { tags: vec![blank; SLOTS], next_slot: SLOTS - 1 },
+        );
+        remember(&store, &request("a.cu", "1", ""));
+        remember(&store, &request("a.cu", "2", ""));
+        let index: Index = store.get(Kind::Note, &index_key()).unwrap();
+        assert_eq!((index.tags.len(), index.next_slot), (SLOTS, 1));
+        let candidates = index.candidates(Tag::of(&outline(&request("a.cu", "3", ""))));
+        assert_eq!(candidates[..5], [0, SLOTS - 1, 0, SLOTS - 1, SLOTS - 2]);
+        assert_eq!(candidates.len(), 2 + OTHER_SOURCES);
+    }
+}

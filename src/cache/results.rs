@@ -41,3 +41,39 @@ impl CachedResult {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cache::examples::key;
+    use crate::error::ErrorKind;
+
+    #[test]
+    fn only_a_success_with_known_inputs_is_kept_and_only_for_its_toolchain() {
+        let output = Output { code: "code".into(), ..Output::default() };
+        let good = Outcome {
+            inputs: Some(Vec::new()),
+            toolchain: Some(key(1)),
+            compile_time: Duration::from_secs(3),
+            ..Outcome::new(ServedBy::Plain, Ok(output))
+        };
+        for bad in [
+            Outcome { failure: Some(ErrorKind::Compilation), ..good.clone() },
+            Outcome { inputs: None, ..good.clone() },
+            Outcome { toolchain: None, ..good.clone() },
+        ] {
+            assert!(CachedResult::of(&bad).is_none());
+        }
+        let kept = CachedResult::of(&good).unwrap();
+        let miss = |toolchain| kept.check(toolchain).err().map(|stale| stale.miss);
+        let changed = Some(Miss::ToolchainChanged);
+        assert_eq!([Some(key(1)), Some(key(2)), None].map(miss), [None, changed, changed]);
+
+        let hit = kept.into_outcome(ServedBy::Cache);
+        assert!(hit.inputs.is_some());
+        assert_eq!(
+            (hit.output, hit.toolchain, hit.compile_time),
+            (good.output, good.toolchain, good.compile_time)
+        );
+    }
+}

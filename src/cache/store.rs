@@ -177,7 +177,7 @@ fn user() -> u32 {
     rustix::process::geteuid().as_raw()
 }
 
-fn entry_path(folder: &Path, kind: Kind, key: &Digest) -> PathBuf {
+pub(super) fn entry_path(folder: &Path, kind: Kind, key: &Digest) -> PathBuf {
     let name = key.to_hex();
     folder.join(format!("{}/{name}.{}", &name[..2], kind.extension()))
 }
@@ -198,4 +198,121 @@ fn open_folder(settings: &CacheSettings, may_create: bool) -> Result<(PathBuf, u
         return Err(format!("other users can write to {}", folder.display()));
     }
     Ok((folder.into(), metadata.mode() & 0o7777))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cache::examples::{BLOCK, key, settings, store};
+    use crate::codec::os_bytes;
+
+    fn find(store: &Store, key: &Digest) -> Result<u8, Miss> {
+        store.find(Kind::Result, key, |_| Ok(()))
+    }
+
+    fn set_mode(path: &Path, mode: u32) {
+        fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
+    }
+
+    #[test]
+    fn an_entry_is_found_only_whole_and_under_its_own_key_and_kind() {
+        let (folder, store) = store();
+        store.put(Kind::Result, &key(1), &7_u8);
+        assert_eq!(store.get(Kind::Result, &key(1)), Some(7_u8));
+        assert_eq!(store.get::<u8>(Kind::Note, &key(1)), None);
+        assert_eq!(find(&store, &key(2)), Err(Miss::New));
+        assert_eq!(
+            store.find::<u8>(Kind::Result, &key(1), |_| Err(Miss::FileChanged)),
+            Err(Miss::FileChanged)
+        );
+
+        let path = folder.path().join(format!("01/{}.hiprtc-result", key(1)));
+        for (bytes, miss) in [(seal(&key(2), &7_u8), Miss::Damaged), (Vec::new(), Miss::New)] {
+            fs::write(&path, bytes).unwrap();
+            assert_eq!(find(&store, &key(1)), Err(miss));
+        }
+    }
+
+    #[test]
+    fn a_read_only_folder_serves_after_the_own_one() {
+        let (image, filled) = store();
+        filled.put(Kind::Result, &key(1), &7_u8);
+        let (own, _) = store();
+        let read_only_folders = vec![os_bytes(image.path())];
+        let store = Store::open(&CacheSettings { read_only_folders, ..settings(own.path()) });
+        assert_eq!(find(&store, &key(1)), Ok(7));
+        store.put(Kind::Result, &key(1), &8_u8);
+        assert_eq!([&store, &filled].map(|store| find(store, &key(1))), [Ok(8), Ok(7)]);
+    }
+
+    #[test]
+    fn the_size_follows_each_put_and_no_entry_exceeds_the_limit() {
+        let (_folder, mut store) = store();
+        store.size_limit = 2 * BLOCK;
+        for (number, length, blocks) in
+            [(1, 10, 1), (1, 20, 1), (1, 5000, 2), (2, 10, 3), (1, 10, 2), (3, 9000, 2)]
+        {
+            store.put(Kind::Result, &key(number), &vec![0_u8; length]);
+            assert_eq!(store.count(|_| {}).unwrap().size, blocks * BLOCK, "{number} of {length}");
+        }
+        assert_eq!(find(&store, &key(3)), Err(Miss::New));
+    }
+
+    #[test]
+    fn entries_are_as_open_as_their_folder() {
+        for (folder_mode, file_mode) in [(0o700, 0o600), (0o770, 0o660), (0o1777, 0o666)] {
+            let (folder, _) = store();
+            set_mode(folder.path(), folder_mode);
+            Store::open(&settings(folder.path())).put(Kind::Note, &key(1), &7_u8);
+            let entry = entry_path(folder.path(), Kind::Note, &key(1));
+            let paths = [entry.parent().unwrap(), &entry, &folder.path().join("hiprtc-ledger")];
+            let modes = paths.map(|path| path.metadata().unwrap().mode() & 0o7777);
+            assert_eq!(modes, [folder_mode, file_mode, file_mode]);
+        }
+    }
+
+    #[test]
+    fn a_personal_entry_counts_only_in_a_sticky_folder() {
+        for (mode, first, common_after) in [(0o1777, 8, 7_u8), (0o777, 7, 9)] {
+            let (folder, _) = store();
+            set_mode(folder.path(), mode);
+            let store = Store::open(&settings(folder.path()));
+            store.put(Kind::Result, &key(1), &7_u8);
+            let common = entry_path(folder.path(), Kind::Result, &key(1));
+            let personal = common
+                .with_extension(format!("{}.hiprtc-result", rustix::process::geteuid().as_raw()));
+            fs::write(personal, seal(&key(1), &8_u8)).unwrap();
+            assert_eq!(find(&store, &key(1)), Ok(first));
+            store.put(Kind::Result, &key(1), &9_u8);
+            assert_eq!(find(&store, &key(1)), Ok(9));
+            assert_eq!(unseal(&key(1), &fs::read(common).unwrap()), Some(common_after));
+        }
+    }
+
+    #[test]
+    fn a_default_folder_must_be_private_and_only_open_creates_one() {
+        let (parent, _) = store();
+        let folder = parent.path().join("a/b");
+        assert!(Store::open_existing(&settings(&folder)).folder.is_err());
+        assert_eq!(Store::open(&settings(&folder)).folder.as_ref(), Ok(&folder));
+        for (mode, folder_is_chosen, is_used) in [
+            (0o755, false, true),
+            (0o775, false, false),
+            (0o757, false, false),
+            (0o777, true, true),
+        ] {
+            set_mode(&folder, mode);
+            let store = Store::open(&CacheSettings { folder_is_chosen, ..settings(&folder) });
+            assert_eq!(store.folder.is_ok(), is_used, "{mode:o}");
+        }
+    }
+
+    #[test]
+    fn a_failed_write_leaves_no_partial_file() {
+        let (folder, _) = store();
+        let in_the_way = folder.path().join("a");
+        fs::create_dir(&in_the_way).unwrap();
+        assert!(write_atomically(&in_the_way, b"text", None).is_err());
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
 }

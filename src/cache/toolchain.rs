@@ -74,3 +74,42 @@ fn open(path: &BString) -> io::Result<File> {
 fn stamp(file: &File) -> io::Result<Stamp> {
     Ok(Stamp::of(&file.metadata()?))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cache::examples::{self, store};
+    use crate::codec::os_bytes;
+    use crate::model::examples::context;
+    use std::fs;
+
+    #[test]
+    fn an_identity_holds_only_while_the_libraries_are_untouched() {
+        let (folder, store) = store();
+        let paths = ["comgr", "llvm"].map(|name| folder.path().join(name));
+        paths.iter().for_each(|path| fs::write(path, "ab").unwrap());
+        let rocm = Installation { comgr: os_bytes(&paths[0]), ..context().rocm };
+        let libraries = Libraries::stamp(paths.iter().map(os_bytes)).unwrap();
+        assert_eq!(libraries.identity(&store, &rocm).unwrap(), blake3::hash(b"abab"));
+
+        let noted = examples::key(1);
+        store.put(Kind::Note, &key(&rocm).unwrap(), &(&libraries, noted));
+        assert_eq!(libraries.identity(&store, &rocm).unwrap(), noted);
+        assert_eq!(remembered(&store, &rocm), Some(noted));
+
+        fs::write(&paths[1], "longer").unwrap();
+        assert_eq!(remembered(&store, &rocm), None);
+        store.clear().unwrap();
+        assert!(libraries.identity(&store, &rocm).is_err());
+    }
+
+    #[test]
+    fn a_library_is_settled_only_some_seconds_after_its_last_change() {
+        let now = UNIX_EPOCH.elapsed().unwrap().as_secs() as i64;
+        for (changed, expected) in [(now - 3, true), (now + 3600, false)] {
+            let stamp =
+                Stamp { identity: (0, 0), size: 0, modified: (0, 0), changed: (changed, 0) };
+            assert_eq!(Libraries(vec![("a".into(), stamp)]).are_settled(), expected);
+        }
+    }
+}

@@ -284,3 +284,36 @@ pub fn cannot_write(error: io::Error) -> crate::Error {
     let error = crate::machine::limits::explain(&error);
     ErrorKind::Unavailable.because(format!("cannot write the compiler's temporary files: {error}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stage(names: &[&str]) -> Result<Stage> {
+        let headers = names.iter().map(|name| ((*name).into(), (*name).into())).collect();
+        Stage::in_memory(&Source { name: "a.cu".into(), headers, ..Source::default() }.into())
+    }
+
+    #[test]
+    fn a_path_is_followed_as_on_disk_but_never_above_the_root() {
+        let stage = stage(&["sub/a.h", "../b.h"]).unwrap();
+        for (path, expected) in [
+            ("include/(up)/sub/./a.h", Staged::File(b"sub/a.h")),
+            ("include/(up)/../b.h", Staged::File(b"../b.h")),
+            ("include/(up)/sub", Staged::Folder),
+            ("include/(up)/hiprtc_runtime.h", Staged::BuiltinHeader),
+            ("include/(up)/none/../sub/a.h", Staged::Nothing),
+            ("include/b.h/..", Staged::Nothing),
+            ("../include", Staged::Nothing),
+        ] {
+            assert!(stage.find(path.as_bytes()).1 == expected, "{path}");
+        }
+    }
+
+    #[test]
+    fn headers_that_no_disk_could_hold_are_refused() {
+        for names in [&["a", "a/b"][..], &["a", "./a"], &["a/"], &["/a;b"]] {
+            assert!(stage(names).is_err(), "{names:?}");
+        }
+    }
+}

@@ -102,3 +102,18 @@ pub fn write(entries: &[(&Target, &[u8])]) -> Vec<u8> {
     }
     bundle
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bundle_is_read_back_only_if_it_is_whole() {
+        let targets: [Target; 2] = ["gfx90a:xnack-", "gfx1100"].map(|id| id.parse().unwrap());
+        let bundle = write(&[(&targets[0], b"first"), (&targets[1], b"second")]);
+        let expected = targets.into_iter().zip([&b"first"[..], b"second"]);
+        assert_eq!(read(&bundle), Ok(expected.collect()));
+        assert_eq!(bundle.find("second"), Some(2 * ALIGNMENT));
+        assert_eq!(read(&bundle[..bundle.len() - 1]), Err(Damaged));
+    }
+}

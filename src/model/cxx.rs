@@ -153,3 +153,65 @@ fn raw_string(body: &[u8]) -> Option<usize> {
     let closer = [b")", delimiter, b"\""].concat();
     Some(body.find(&closer)? + closer.len())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Kind::*;
+
+    #[test]
+    fn comments_and_splices_part_tokens_and_literals_hide_them() {
+        let cases: &[(&str, &[(Kind, &str)])] = &[
+            (
+                "a$_1\té+\n",
+                &[(Identifier, "a$_1"), (Identifier, "é"), (Punctuation, "+"), (Newline, "\n")],
+            ),
+            ("1'000.5f'+", &[(Number, "1'000.5f"), (Unterminated, "'+")]),
+            ("/* a\n */b", &[(Identifier, "b")]),
+            ("/*/ a", &[(Unterminated, "/*/ a")]),
+            ("// a \\ \nb\nc", &[(Newline, "\n"), (Identifier, "c")]),
+            ("\\  \r\na\\b", &[(Identifier, "a"), (Punctuation, "\\"), (Identifier, "b")]),
+            (r#""a\"'"'"'"#, &[(Literal, r#""a\"'""#), (Literal, "'\"'")]),
+            ("\"a\\ \nb\"", &[(Literal, "\"a\\ \nb\"")]),
+            ("\"a\nb", &[(Unterminated, "\"a"), (Newline, "\n"), (Identifier, "b")]),
+            ("\"\\", &[(Unterminated, "\"\\")]),
+            ("u8R\"x()\")x\"a", &[(Literal, "u8R\"x()\")x\""), (Identifier, "a")]),
+            ("R\"(a\"", &[(Unterminated, "R\"(a\"")]),
+            ("AR\"(\"", &[(Identifier, "AR"), (Literal, "\"(\"")]),
+        ];
+        for (text, expected) in cases {
+            let found = tokens(text.as_bytes()).take(10);
+            let found: Vec<_> =
+                found.map(|token| (token.kind, &text[token.start..token.end()])).collect();
+            assert_eq!(found, *expected, "{text:?}");
+        }
+        assert!(identifiers(b"a + 1 \"b\" c").eq([b"a", b"c"]));
+    }
+
+    #[test]
+    fn a_mention_is_a_whole_word() {
+        for (text, expected) in [
+            ("abc", true),
+            ("// (abc)", true),
+            ("_abc", false),
+            ("abc1", false),
+            ("xabc abc", true),
+        ] {
+            assert_eq!(mentions(text.as_bytes(), b"abc"), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn only_a_backslash_at_the_end_of_a_line_joins_lines() {
+        for (text, expected) in
+            [("a\\\nb", "ab"), ("a??/ \r\nb", "ab"), ("a\\\rb", "ab"), ("a\\ b\n", "a\\ b\n")]
+        {
+            assert_eq!(without_splices(text.as_bytes()).as_bstr(), expected, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_string_literal_escapes_all_that_clang_could_misread() {
+        assert_eq!(string_literal(b"a \"\\?\n\xff1"), r#""a \042\134\077\012\3771""#);
+    }
+}

@@ -49,3 +49,18 @@ impl fmt::Display for HipVersion {
         write!(formatter, "{}.{}.{}", self.major, self.minor, self.patch)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_may_lack_numbers_and_have_a_suffix() {
+        for (text, expected) in
+            [("7.2.53211-abc", Some("7.2.53211")), ("6", Some("6.0.0")), ("7.x", None), ("", None)]
+        {
+            let version = text.parse::<HipVersion>().ok().map(|version| version.to_string());
+            assert_eq!(version.as_deref(), expected, "{text}");
+        }
+    }
+}

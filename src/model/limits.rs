@@ -25,3 +25,27 @@ impl Limit {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_admits_its_own_size_and_names_it_beyond() {
+        const MIB: usize = 1024 * 1024;
+        for (limit, most) in [
+            (TEXT, 256 * MIB),
+            (HEADERS, 65_536),
+            (HEADER_NAMES, 8 * MIB),
+            (OPTION_BYTES, 16 * MIB),
+            (OPTIONS, 65_536),
+            (EXPRESSIONS, 262_144),
+            (WORD, MIB),
+            (LINK_BYTES, 1024 * MIB),
+        ] {
+            assert!(limit.check(0).is_ok() && limit.check(most).is_ok(), "{}", limit.what);
+            let error = limit.check(most + 1).unwrap_err();
+            assert!(error.to_string().ends_with(&format!(" {most} {}", limit.what)));
+        }
+    }
+}

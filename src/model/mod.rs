@@ -4,6 +4,8 @@
 
 pub mod assumptions;
 pub mod cxx;
+#[cfg(test)]
+pub mod examples;
 mod inputs;
 mod installation;
 pub mod limits;
@@ -206,5 +208,73 @@ impl Context {
     /// As COMGR reads its switches: any value but `0` turns one on.
     pub fn is_set(&self, variable: &str) -> bool {
         self.environment.get(variable.as_bytes()).is_some_and(|value| value != "0")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use examples::{link, request};
+
+    #[test]
+    fn the_key_covers_what_can_change_the_result_and_no_more() {
+        type Edit = fn(&mut Context);
+        let cases: [(&str, Edit, bool); 6] = [
+            ("-O2", |context| context.rocm.comgr = "/elsewhere".into(), true),
+            ("-O2", |context| context.working_folder = None, true),
+            ("-funknown", |context| context.working_folder = None, false),
+            ("-O2", |context| context.rocm.comgr_size = 2, false),
+            ("-O2", |context| context.rocm.hip_version.patch = 1, false),
+            ("-O2", |context| context.environment.extend([("CPATH".into(), "/a".into())]), false),
+        ];
+        for (number, (options, edit, is_same)) in cases.into_iter().enumerate() {
+            let before = request("a.cu", "", options);
+            let mut after = before.clone();
+            edit(&mut after.context);
+            assert_eq!(before.key() == after.key(), is_same, "case {number}");
+        }
+        assert_ne!(request("a.cu", "1", "").key(), request("a.cu", "2", "").key());
+    }
+
+    #[test]
+    fn side_outputs_and_comgrs_debugging_make_a_request_unrepeatable() {
+        for (options, save_temps, expected) in
+            [("-O2", "0", true), ("-O2", "1", false), ("-save-temps", "0", false)]
+        {
+            let mut request = request("a.cu", "", options);
+            request.context.environment.insert("AMD_COMGR_SAVE_TEMPS".into(), save_temps.into());
+            assert_eq!(request.is_repeatable(), expected, "{options} {save_temps}");
+        }
+        assert!(link("", "").is_repeatable());
+    }
+
+    #[test]
+    fn unknown_options_and_all_link_options_are_unfamiliar() {
+        let words = |request: Request| request.unfamiliar_options().cloned().collect::<Vec<_>>();
+        assert_eq!(words(request("a.cu", "", "-O2 -mllvm -x -DA")), ["-mllvm", "-x"]);
+        assert_eq!(words(link("", "-O2")), ["-O2"]);
+    }
+
+    #[test]
+    fn only_a_temporary_folder_is_dropped_from_a_name() {
+        for (name, options, expected) in [
+            ("/tmp/x/a.cu", "", Some("a.cu")),
+            ("/dev/shm/a.cu", "", Some("a.cu")),
+            ("/scratch/tmp1/a.cu", "", Some("a.cu")),
+            ("/scratch/mine/a.cu", "", None),
+            ("/home/tmp1/a.cu", "", None),
+            ("/tmp/x/a.cu", "-g", None),
+            ("a.cu", "", None),
+        ] {
+            let shorter = request(name, "", options).without_temporary_folder(&["/scratch".into()]);
+            let shorter = shorter.map(|request| request.program_name().unwrap().to_string());
+            assert_eq!(shorter.as_deref(), expected, "{name} {options}");
+        }
+    }
+
+    #[test]
+    fn a_title_is_one_line() {
+        assert_eq!(request("a\nb.cu", "", "").title(), "a b.cu for gfx90a");
+        assert_eq!(link("", "").title(), "link of 1 inputs for gfx90a");
     }
 }

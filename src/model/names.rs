@@ -144,3 +144,66 @@ pub fn demangle(symbol: &str, options: &DemangleOptions) -> String {
         .and_then(|parsed| parsed.demangle_with_options(options).ok())
         .unwrap_or_else(|| symbol.into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_one_expression_have_one_key() {
+        for (text, expected) in [
+            (" & f < unsigned  int , 1 > // why", "f<unsigned int,1>"),
+            ("f<&g>\n", "f<&g>"),
+            ("&", ""),
+        ] {
+            assert_eq!(key(text.as_bytes()).as_bstr(), expected, "{text}");
+            assert_eq!(NameExpression::new(text.as_bytes()).is_err(), expected.is_empty());
+        }
+        for (symbol, expected) in [
+            ("_Z1fIiEvPT_", "f<int>"),
+            ("_Z1fIicEvv", "f<int,char>"),
+            ("_ZL1x.static.1", "x"),
+            ("i", "i"),
+        ] {
+            assert_eq!(key_of_symbol(symbol).as_bstr(), expected, "{symbol}");
+        }
+    }
+
+    #[test]
+    fn an_operand_is_one_balanced_line() {
+        for (text, expected) in [
+            (" f<a[1],\n/**/T{}>", Some(("f<a[1], T{}>", false))),
+            ("(f)", Some(("(f)", false))),
+            ("(void(*)(int))f", Some(("(void(*)(int))f", true))),
+            ("(&f)", Some(("(&f)", true))),
+            ("static_cast<T>(f)", Some(("static_cast<T>(f)", true))),
+            ("f)", None),
+            ("(f", None),
+            ("(f]", None),
+            ("f;", None),
+            ("f\n#if", None),
+            ("f /*", None),
+        ] {
+            let expected =
+                expected.map(|(line, is_address)| (line.as_bytes().to_vec(), is_address));
+            assert_eq!(NameExpression(text.into()).operand(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn the_first_variable_holds_the_whole_table() {
+        assert!(definitions(&[]).is_empty());
+        let text =
+            definitions(&["&f", "(T)g"].map(|text| NameExpression::new(text.as_bytes()).unwrap()));
+        for piece in [
+            "static const auto __amdgcn_name_expr_picked_2 = (T)g;",
+            "#line 1 \"<name expression 1>\"\n\"f\", (void*)(&f),",
+            "\"(T)g\", (void*)(__amdgcn_name_expr_picked_2),};\n",
+            "char __amdgcn_name_expr_2[0];",
+        ] {
+            assert!(text.contains_str(piece), "{piece}");
+        }
+        let symbols = ["_ZL20__amdgcn_name_expr_1.static.a", "__amdgcn_name_expr_12", "f"];
+        assert_eq!(symbols.map(|symbol| is_table(symbol.as_bytes())), [true, false, false]);
+    }
+}

@@ -156,3 +156,31 @@ impl fmt::Display for Miss {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_was_printed_joins_only_a_failures_log() {
+        let failed = || {
+            Outcome::new(ServedBy::Plain, Err(Error::from_log(ErrorKind::Linking, "a\n".into())))
+        };
+        let log = |printed: &str| {
+            failed().with_printed(printed.into()).into_result().unwrap_err().to_string()
+        };
+        assert_eq!(log("error: b\n"), "a\nerror: b");
+        assert!(log("b\n").starts_with("a\nb\nerror: the compiler made no code"));
+
+        let output = Output { code: "code".into(), ..Output::default() };
+        let done = Outcome::new(ServedBy::Plain, Ok(output.clone())).with_printed("b".into());
+        assert_eq!(done.printed, "b");
+        assert_eq!(done.into_result().unwrap(), output);
+    }
+
+    #[test]
+    fn only_a_stored_result_is_a_hit() {
+        let paths = [ServedBy::Cache, ServedBy::RemoteCache, ServedBy::Shared, ServedBy::Plain];
+        assert_eq!(paths.map(ServedBy::is_hit), [true, true, false, false]);
+    }
+}

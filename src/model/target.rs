@@ -172,7 +172,7 @@ impl fmt::Display for Target {
 
 #[cfg(test)]
 mod tests {
-    use super::Target;
+    use super::*;
 
     #[test]
     fn old_and_new_triples_name_the_same_targets() {
@@ -196,6 +196,71 @@ mod tests {
             ("amdgcn-amd-amdhsa", None),
         ] {
             assert_eq!(shown(Target::from_triple(triple)).as_deref(), id, "{triple}");
+        }
+    }
+
+    fn target(id: &str) -> Target {
+        id.parse().unwrap()
+    }
+
+    #[test]
+    fn an_id_is_parsed_and_printed_with_its_features_in_order() {
+        assert_eq!(target("gfx90a:xnack-:sramecc+").to_string(), "gfx90a:sramecc+:xnack-");
+        assert_eq!("sm_80".parse::<Target>(), Err(TargetError::Nvidia("sm_80".into())));
+        for id in ["", "gfx 90a", "gfx90a:", "gfx90a:+", "gfx90a:xnack", "gfx90a:xnack+:xnack-"] {
+            assert_eq!(id.parse::<Target>(), Err(TargetError::Malformed(id.into())));
+        }
+        for (id, isa_name, is_generic) in [
+            ("gfx90a:xnack-", "amdgcn-amd-amdhsa--gfx90a:xnack-", false),
+            ("gfx11-generic", "amdgcn-amd-amdhsa--gfx11-generic", true),
+            ("amdgcnspirv", "spirv64-amd-amdhsa--amdgcnspirv", false),
+        ] {
+            assert_eq!(target(id).isa_name(), isa_name);
+            assert_eq!(target(id).is_generic(), is_generic);
+        }
+    }
+
+    #[test]
+    fn a_products_name_stands_for_its_processor() {
+        for (text, processor) in [
+            ("AMD Instinct MI300X:xnack-", "gfx942"),
+            ("7900-xtx", "gfx1100"),
+            ("gfx906", "gfx906"),
+        ] {
+            assert_eq!(Target::from_id_or_product(text).unwrap().processor(), processor);
+        }
+        assert_eq!(target("gfx908").products(), ["MI100"]);
+    }
+
+    #[test]
+    fn an_unknown_target_gets_the_most_helpful_error() {
+        use TargetError::*;
+        let known = ["gfx90a:sramecc+:xnack+", "gfx1100"].map(target);
+        for (id, expected) in [
+            ("gfx90a:xnack-", None),
+            ("gfx1100:xnack-", Some(UnknownFeature("gfx1100".into(), "xnack".into()))),
+            ("gfx1109", Some(Unknown("gfx1109".into(), "gfx1100".into()))),
+            ("mi250", Some(Product("mi250".into(), "gfx90a"))),
+            ("native", Some(Unlike("native".into()))),
+        ] {
+            assert_eq!(target(id).check_against(&known).err(), expected, "{id}");
+        }
+    }
+
+    #[test]
+    fn features_must_not_contradict_each_other() {
+        for (built_for, gpu, merged, runs, is_callable) in [
+            ("gfx90a:xnack-", "gfx90a:sramecc+", Some("gfx90a:sramecc+:xnack-"), true, true),
+            ("gfx90a:xnack-", "gfx90a:xnack-", Some("gfx90a:xnack-"), true, true),
+            ("gfx90a:xnack-", "gfx90a:xnack+", None, false, true),
+            ("gfx9-generic:xnack-", "gfx900:xnack-", None, true, true),
+            ("gfx9-generic:xnack-", "gfx900:xnack+", None, false, true),
+            ("gfx90a", "gfx1100", None, false, false),
+        ] {
+            let [built_for, gpu] = [built_for, gpu].map(target);
+            assert_eq!(built_for.merge(&gpu), merged.map(target), "{built_for} on {gpu}");
+            assert_eq!(built_for.runs_on(&gpu), runs, "{built_for} on {gpu}");
+            assert_eq!(built_for.is_callable_on(&gpu), is_callable, "{built_for} on {gpu}");
         }
     }
 }

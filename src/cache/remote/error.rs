@@ -78,3 +78,41 @@ fn without_password(error: &RedisError, server: &RemoteSettings) -> String {
     }
     text.chars().filter(|letter| !letter.is_control()).take(200).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn server(url: &str) -> RemoteSettings {
+        RemoteSettings { url: url.into(), certificate_file: None, certificate_folders: Vec::new() }
+    }
+
+    #[test]
+    fn a_refusal_has_its_cause_and_never_the_password() {
+        let server = server("redis://:secret@cache.invalid");
+        for (answer, expected) in [
+            ("-NOAUTH log in\r\n", "the server wants a password"),
+            ("-OOM no room\r\n", "the server is full"),
+            ("-MOVED 1 other.invalid:1\r\n", "the server is part of a Redis Cluster"),
+            ("-ERR no \x07secret here\r\n", "the server refuses: ERR no *** here"),
+            ("HTTP/1.1 400\r\n", "the answer is not that of a Redis server"),
+        ] {
+            let error =
+                redis::parse_redis_value(answer.as_bytes()).and_then(redis::Value::extract_error);
+            let cause = Cause::of(&error.unwrap_err(), &server).to_string();
+            assert!(cause.starts_with(expected), "{cause}");
+        }
+    }
+
+    #[test]
+    fn an_address_shows_no_piece_of_a_password() {
+        for (url, expected) in [
+            ("redis://:secret@cache.invalid:1/2", "cache.invalid:1"),
+            ("redis://user:12#34@cache.invalid", "HIPRTC_REMOTE_CACHE"),
+            ("redis+unix:///run/a@b", "/run/a@b"),
+            ("secret", "HIPRTC_REMOTE_CACHE"),
+        ] {
+            assert_eq!(address(&server(url)), expected, "{url}");
+        }
+    }
+}

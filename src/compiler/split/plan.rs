@@ -230,3 +230,33 @@ impl<'a> Graph<'a> {
         groups.iter().enumerate().map(group).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn value(global: Global, instructions: u64, operands: &[usize]) -> Value<'static> {
+        Value { global: Some(global), instructions, operands: operands.into(), ..Value::default() }
+    }
+
+    #[test]
+    fn kernels_part_only_if_they_are_large_and_share_nothing_unique() {
+        use Indivisible::*;
+        for (shared, size, stage, expected) in [
+            (Global::Literal, 2000, Stage::Unoptimised, Ok(2)),
+            (Global::Literal, 1999, Stage::Unoptimised, Err(TooSmall)),
+            (Global::Variable, 2000, Stage::Optimised, Err(Entangled)),
+            (Global::Shared, 2000, Stage::Unoptimised, Err(OptimisedTogether)),
+            (Global::Shared, 200, Stage::Optimised, Ok(2)),
+            (Global::Alias, 2000, Stage::Optimised, Err(Alias)),
+        ] {
+            let kernel = || value(Global::Kernel, size, &[0]);
+            let values = [value(shared, 0, &[]), kernel(), kernel()];
+            assert_eq!(
+                groups(&values, stage, 8).map(|groups| groups.len()),
+                expected,
+                "{shared:?}"
+            );
+        }
+    }
+}

@@ -55,3 +55,58 @@ impl Module<'_> {
         copy.padded_to(size).ok_or(Damaged)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::formats::bitcode::{FUNCTION, MODULE_BLOCK};
+    use crate::formats::bitstream::{Contents, Writer};
+
+    /// Four functions `void f()` with no names. The second calls the first.
+    fn library() -> Vec<u8> {
+        const LINK_ONCE: u64 = 19;
+        let mut writer = Writer::new(MAGIC);
+        writer.block(MODULE_BLOCK, |module| {
+            module.block(17, |types| {
+                types.record(2, &[]);
+                types.record(21, &[0, 0]);
+            });
+            (0..4).for_each(|_| module.record(FUNCTION, &[0, 0, 1, 0, 0, LINK_ONCE, 0]));
+            for index in 0..4 {
+                module.block(FUNCTION_BLOCK, |body| {
+                    if index == 1 {
+                        body.record(34, &[0, 0, 1, 4]);
+                    }
+                    body.record(10, &[]);
+                });
+            }
+        });
+        writer.block(STRING_TABLE_BLOCK, |strings| strings.record(1, &[]));
+        writer.finish()
+    }
+
+    #[test]
+    fn rare_functions_become_the_tripwire_and_its_aliases() {
+        let whole = library();
+        assert_eq!(embedded_length(&[&whole[..], b"more bytes"].concat()), Some(whole.len()));
+        let module = Module::parse(&whole).unwrap();
+        let asked = std::cell::Cell::new(0);
+        let is_second = |_: &[u8]| asked.replace(asked.get() + 1) == 1;
+        let pruned = module.pruned(is_second, 1024).unwrap();
+        assert_eq!(pruned.len(), 1024);
+
+        let pruned = Module::parse(&pruned).unwrap();
+        assert!(
+            pruned.globals().map(|record| record.code).eq([FUNCTION, FUNCTION, FUNCTION, ALIAS])
+        );
+        assert_eq!(pruned.globals().last().unwrap().operands, [0, 0, 1, 0, 2, 19]);
+        let first_code = |body: Result<Contents, _>| body.unwrap().records[0].code;
+        assert!(pruned.contents.enter_each(FUNCTION_BLOCK).map(first_code).eq([
+            10,
+            34,
+            NO_INSTRUCTION
+        ]));
+
+        assert_eq!(module.pruned(|_| true, whole.len()), Err(Damaged), "no room for the padding");
+    }
+}

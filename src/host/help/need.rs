@@ -216,3 +216,30 @@ impl fmt::Display for Needs {
         formatter.write_str(&needs.into_iter().filter_map(describe).collect::<Vec<_>>().join(", "))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::examples::compile;
+
+    #[test]
+    fn each_need_is_learnt_once_from_its_error() {
+        for (message, expected) in [
+            ("'cstdint' file not found", "<cstdint> and other standard headers"),
+            ("unknown type name 'uint32_t'", "uint32_t"),
+            ("no type named 'size_t' in namespace 'std'", "std::size_t"),
+            ("no member named 'move' in namespace 'std'", "std::move"),
+            ("use of undeclared identifier 'INT_MAX'", "INT_MAX"),
+            ("use of undeclared identifier 'move'", ""),
+            ("'mine.h' file not found", ""),
+            // This compile has no built-in header.
+            ("'hip/hip_runtime.h' file not found", ""),
+        ] {
+            let mut needs = Needs::new(&compile("a.cu", "", ""), HipVersion::release(7, 2));
+            let log = format!("a.cu:1:1: error: {message}\n");
+            assert_eq!(needs.learn(&log), !expected.is_empty(), "{message}");
+            assert!(!needs.learn(&log));
+            assert_eq!(needs.to_string(), expected);
+        }
+    }
+}

@@ -262,3 +262,131 @@ impl Parser {
         self.parsed
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::examples::options;
+    use crate::model::split::changes_arithmetic;
+    use Effect::*;
+
+    fn parse(major: u32, appended: &str, given: &str) -> Result<Parsed, OptionError> {
+        let defaults = Defaults {
+            hip_version: HipVersion::release(major, 2),
+            workgroup_processor_mode: major >= 7,
+            appended: split_words(appended.as_bytes()),
+            cores: || 8,
+        };
+        Options::parse(&split_words(given.as_bytes()), &defaults)
+    }
+
+    fn line(options: &Options) -> String {
+        BString::from(bstr::join(" ", options.words())).to_string()
+    }
+
+    #[test]
+    fn the_defaults_come_first_and_in_amds_order() {
+        let options = parse(6, "-DA", "-DB").unwrap().options;
+        let expected = "-O3 -mcumode --hip-version=6.2.0 -DHIP_VERSION_MAJOR=6 -DHIP_VERSION_MINOR=2 \
+        -DHIP_VERSION_PATCH=0 -std=c++14 -Wno-gnu-line-marker -Wno-missing-prototypes -DA \
+        -D__HIPCC_RTC__ -nogpuinc -DB";
+        assert_eq!(line(&options), expected);
+        assert!(options.has(&Role::BuiltinHeader));
+
+        for (appended, given) in [(NO_BUILTIN_HEADER, ""), ("", NO_BUILTIN_HEADER)] {
+            let options = parse(7, appended, given).unwrap().options;
+            assert!(!options.has(&Role::BuiltinHeader));
+            assert!(
+                ["-mcumode", "-std", "-nogpuinc"].iter().all(|word| !line(&options).contains(word))
+            );
+        }
+    }
+
+    #[test]
+    fn targets_and_the_product_and_the_split_are_taken_out() {
+        let parsed = parse(7, "", "--offload-arch=gfx90a,gfx1100 -arch gfx90a").unwrap();
+        assert!(parsed.targets.iter().map(Target::processor).eq(["gfx90a", "gfx1100"]));
+        for (given, relocatable, split) in [
+            ("", false, Split::Off),
+            ("-fgpu-rdc -O2 --split-compile=1", true, Split::Off),
+            ("-rdc=true --split-compile=0", true, Split::Groups(8)),
+            ("-rdc=true --device-w --split-compile 3", false, Split::Groups(3)),
+        ] {
+            let parsed = parse(7, "", given).unwrap();
+            assert_eq!((parsed.relocatable, parsed.options.split), (relocatable, split), "{given}");
+        }
+    }
+
+    #[test]
+    fn each_flag_has_its_role_and_effects() {
+        let cases: &[(&str, &str, Role, &[Effect])] = &[
+            ("-DA(x)=1", "-DA(x)=1", Role::Macro("A".into()), &[]),
+            ("-U B", "-U", Role::Macro("B".into()), &[]),
+            ("-I /a", "-I", Role::IncludeFolder, &[]),
+            ("-include a.h", "-include", Role::ForcedInclude, &[]),
+            ("-cuid=1", "-cuid=1", Role::UnitId, &[]),
+            ("-g", "-g", Role::Other, &[DebugInfo, NoSplit]),
+            ("-funknown", "-funknown", Role::Other, &[Unfamiliar]),
+            ("-dopt=off", "-dopt=off", Role::Other, &[Unfamiliar]),
+            ("-Xclang -Wall", "-Wall", Role::Other, &[Warnings, Unfamiliar]),
+            ("-Xclang=-DA", "-DA", Role::Other, &[NoCheckpoint, Unfamiliar]),
+        ];
+        for (given, option, role, effects) in cases {
+            let [flag] = &options(given).flags[..] else { panic!("{given} is not one flag") };
+            assert_eq!(
+                (flag.option(), &flag.role, &flag.effects[..]),
+                (option.as_bytes(), role, *effects)
+            );
+        }
+        assert!(
+            changes_arithmetic(&options("-O2 -ffast-math")) && !changes_arithmetic(&options("-O2"))
+        );
+    }
+
+    #[test]
+    fn nvrtcs_options_become_clangs() {
+        const APPROXIMATE: &str = "-fno-hip-fp32-correctly-rounded-divide-sqrt";
+        let fast =
+            format!("-fgpu-approx-transcendentals -fgpu-flush-denormals-to-zero {APPROXIMATE}");
+        let division =
+            format!("{APPROXIMATE} -D__builtin_sqrtf(x)=((float)__builtin_sqrt((double)(x)))");
+        for (given, expected) in [
+            ("--include-path=/a --pre-include b.h", "-I /a -include b.h"),
+            ("--optimization-info=inline --fmax-errors=3", "-Rpass=inline -ferror-limit=3"),
+            ("--warning-as-error=all-warnings,reorder", "-Werror -Werror=reorder"),
+            ("--brief-diagnostics", "-fno-caret-diagnostics -fno-show-column"),
+            ("-brief-diag=false --device-stack-protector=false -Xptxas -v", ""),
+            ("--maxrregcount 64 --disable-warnings", "-w"),
+            ("--fmad=false -O2", "-O2 -ffp-contract=off"),
+            ("-fmad=true", "-ffp-contract=fast-honor-pragmas"),
+            ("--use_fast_math", &fast),
+            (
+                "--ftz=false --prec-div=true --prec-sqrt --use_fast_math",
+                "-fgpu-approx-transcendentals -fno-gpu-flush-denormals-to-zero",
+            ),
+            ("--prec-div=false", &division),
+            ("--prec-sqrt=false", "-D__builtin_sqrtf=__ocml_native_sqrt_f32"),
+            ("-G", "-g -O0"),
+            ("-G --dopt=on", "-gline-tables-only"),
+            ("--generate-line-info", "-gline-tables-only"),
+        ] {
+            assert_eq!(line(&options(given)), expected, "{given}");
+        }
+    }
+
+    #[test]
+    fn a_bad_option_is_refused_with_its_reason() {
+        for (given, reason) in [
+            ("-I", "needs a value"),
+            ("--ftz=1", "takes true or false"),
+            ("--split-compile=many", "not 'many'"),
+            ("-arch=sm_80", "NVIDIA target"),
+            ("--optix-ir", "OptiX"),
+            ("--dopt=off", "only 'on'"),
+            ("-Xptxas=--fmad=false", "no ptxas"),
+            ("--device-stack-protector", "canaries"),
+        ] {
+            assert!(parse(7, "", given).unwrap_err().to_string().contains(reason), "{given}");
+        }
+    }
+}
