@@ -11,6 +11,8 @@ pub struct Usage {
     pub used: u64,
 }
 
+/// The memory of each cgroup that has a limit.
+///
 /// What the kernel would reclaim before it kills a process counts as free: the page cache, however
 /// recently it was read, and the cache of folders.
 pub fn memory(root: &Path) -> impl Iterator<Item = Usage> {
@@ -36,7 +38,7 @@ pub fn memory(root: &Path) -> impl Iterator<Item = Usage> {
     })
 }
 
-/// Threads count too.
+/// The processes and threads of each cgroup that has a limit.
 pub fn processes(root: &Path) -> impl Iterator<Item = Usage> {
     folders(root, "pids")
         .into_iter()

@@ -3,7 +3,7 @@
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-/// Within the thread's affinity and its cgroup's quota.
+/// How many cores this thread can use, within its affinity and its cgroup's quota.
 pub fn core_count() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
@@ -14,7 +14,8 @@ pub fn allowed_cores(thread: Option<Pid>) -> Vec<usize> {
     (0..CpuSet::MAX_CPU).filter(|core| allowed.is_set(*core)).collect()
 }
 
-/// The kernel leaves out those that the thread's cgroup lacks, and refuses if none remains.
+/// Sets this thread's affinity. The kernel leaves out the cores that the thread's cgroup lacks,
+/// and refuses if none remains.
 pub fn allow_cores(cores: impl IntoIterator<Item = usize>) {
     let mut allowed = CpuSet::new();
     cores.into_iter().filter(|core| *core < CpuSet::MAX_CPU).for_each(|core| allowed.set(core));

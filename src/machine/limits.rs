@@ -1,4 +1,4 @@
-//! How much is left of what processes share, and which limit says so.
+//! How much memory and how many processes are still free, and which limit is the tightest.
 
 use super::cgroups::{self, Usage};
 use super::{number, number_in};
@@ -49,7 +49,7 @@ impl Headroom {
     }
 }
 
-/// In bytes, without swap.
+/// The free memory in bytes, without swap.
 pub fn memory() -> Headroom {
     memory_under(Path::new("/"))
 }
@@ -69,7 +69,7 @@ pub fn has_swap() -> bool {
     number(Path::new("/proc/meminfo"), "SwapFree:").is_some_and(|free| free > 0)
 }
 
-/// Threads count too.
+/// How many more processes and threads can be started.
 pub fn processes() -> Headroom {
     let cgroups = cgroups::processes(Path::new("/"));
     let cgroups = cgroups.map(|usage| Headroom::under(usage, Limit::CgroupProcesses));
@@ -88,7 +88,7 @@ fn users_threads() -> u64 {
     own.filter_map(|process| process.stat().ok()).map(|stat| stat.num_threads as u64).sum()
 }
 
-/// How many this process may have.
+/// How many descriptors this process may have.
 pub fn open_files() -> u64 {
     getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }

@@ -1,5 +1,7 @@
 //! The cores, memory, processes and open files that this process may use.
 
+#![forbid(unsafe_code)]
+
 mod cgroups;
 mod cores;
 pub mod limits;
@@ -21,8 +23,8 @@ pub fn out_of_memory_kills() -> u64 {
     number(Path::new("/proc/vmstat"), "oom_kill ").unwrap_or(0)
 }
 
-/// Whether the system has failed to answer, so that the same call may succeed later. Any other
-/// error is an answer: the file is absent, or closed to us.
+/// Whether the error is transient, so that the same call may succeed later. Any other error is a
+/// fact about the file: it is absent, or closed to us.
 pub fn is_passing(error: &io::Error) -> bool {
     use libc::{EAGAIN, EINTR, EIO, EMFILE, ENFILE, ENOMEM, ESTALE, ETIMEDOUT};
     let passing = [EAGAIN, EINTR, EIO, EMFILE, ENFILE, ENOMEM, ESTALE, ETIMEDOUT];

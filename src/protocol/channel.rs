@@ -15,7 +15,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 const LONGEST_MESSAGE: usize = 1 << 32;
-/// Memory is taken as a message comes, from this much on, and not for the length that it claims.
+/// The buffer starts at this size and doubles as bytes arrive, so a false length takes no memory.
 const FIRST_PORTION: usize = 1 << 20;
 const MOST_DESCRIPTORS: usize = 3;
 const ANCILLARY_SPACE: usize = rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS));
@@ -24,13 +24,14 @@ const ANCILLARY_SPACE: usize = rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS));
 pub enum Broken {
     /// The other side is gone, or is not of this build.
     Closed,
+    /// The [`TimeLeft`] has run out.
     GaveUp,
 }
 
 /// Threads may send small messages at once, as each takes one system call.
 pub struct Channel(pub OwnedFd);
 
-/// A host that has closed its standard streams may still write to them.
+/// Moves a descriptor above 2. A host that has closed its standard streams may still write to them.
 fn above_streams(end: OwnedFd) -> io::Result<OwnedFd> {
     Ok(if end.as_raw_fd() > 2 { end } else { rustix::io::fcntl_dupfd_cloexec(end, 3)? })
 }
@@ -59,8 +60,8 @@ impl Channel {
 
     /// Who made the other end. The process id is 0 if that is in a namespace that we cannot see.
     pub fn peer(&self) -> io::Result<libc::ucred> {
-        let (mut peer, mut size) =
-            (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as _);
+        let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+        let mut size = size_of::<libc::ucred>() as _;
         let (level, name) = (libc::SOL_SOCKET, libc::SO_PEERCRED);
         // SAFETY: the pointers are to our values, and the size is that of the first.
         match unsafe {
@@ -119,10 +120,8 @@ impl Channel {
             self.transfer(PollFlags::IN, buffer.len(), time_left, |done| {
                 let mut space = [MaybeUninit::uninit(); ANCILLARY_SPACE];
                 let mut ancillary = RecvAncillaryBuffer::new(&mut space);
-                let (rest, flags) = (
-                    IoSliceMut::new(&mut buffer[done..]),
-                    RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC,
-                );
+                let rest = IoSliceMut::new(&mut buffer[done..]);
+                let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
                 let received = recvmsg(&self.0, &mut [rest], &mut ancillary, flags)?;
                 for message in ancillary.drain() {
                     if let RecvAncillaryMessage::ScmRights(passed) = message {
@@ -137,10 +136,11 @@ impl Channel {
         fill(&mut length)?;
         let length =
             usize::try_from(u64::from_le_bytes(length)).ok().filter(|length| *length <= longest);
-        let (length, mut bytes) = (length.ok_or(Broken::Closed)?, Vec::new());
+        let length = length.ok_or(Broken::Closed)?;
+        let mut bytes = Vec::new();
         while bytes.len() < length {
-            let (start, portion) =
-                (bytes.len(), bytes.len().max(FIRST_PORTION).min(length - bytes.len()));
+            let start = bytes.len();
+            let portion = start.max(FIRST_PORTION).min(length - start);
             bytes.try_reserve_exact(portion).or(Err(Broken::Closed))?;
             bytes.resize(start + portion, 0);
             fill(&mut bytes[start..])?;
@@ -148,6 +148,7 @@ impl Channel {
         Ok((postcard::from_bytes(&bytes).or(Err(Broken::Closed))?, descriptors))
     }
 
+    /// Calls `step` with the count of bytes done so far, until `total` are done.
     fn transfer(
         &self,
         readiness: PollFlags,
@@ -174,7 +175,7 @@ impl Channel {
     }
 
     /// Whether the other side has gone, and has left nothing to read.
-    pub fn is_spent(&self) -> bool {
+    pub fn is_closed(&self) -> bool {
         let peeked = rustix::net::recv(&self.0, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT);
         matches!(peeked, Ok((0, _)))
     }
@@ -192,5 +193,37 @@ impl Channel {
     /// Reaches the other side even if a forked child holds a copy of this end.
     pub fn hang_up(&self) {
         let _ = rustix::net::shutdown(&self.0, rustix::net::Shutdown::Both);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::FOREVER;
+    use super::*;
+
+    fn connected() -> (Channel, Channel) {
+        let (ours, theirs) = Channel::pair().unwrap();
+        (ours, Channel(theirs))
+    }
+
+    #[test]
+    fn a_long_message_arrives_whole_with_its_descriptor() {
+        let (sender, receiver) = connected();
+        let message = "x".repeat(3 * FIRST_PORTION);
+        std::thread::scope(|scope| {
+            scope.spawn(|| sender.send_with(&message, &[sender.0.as_fd()], FOREVER).unwrap());
+            let (received, passed) = receiver.receive_with::<String>(FOREVER).unwrap();
+            assert!(received == message && passed.len() == 1);
+        });
+    }
+
+    #[test]
+    fn a_failure_to_receive_says_why() {
+        let (sender, receiver) = connected();
+        assert_eq!(receiver.receive::<u8>(&|| None), Err(Broken::GaveUp));
+        sender.send(&"too long", FOREVER).unwrap();
+        sender.hang_up();
+        assert!(!receiver.is_closed());
+        assert_eq!(receiver.receive_at_most::<String>(4, FOREVER).err(), Some(Broken::Closed));
     }
 }

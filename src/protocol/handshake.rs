@@ -18,7 +18,7 @@ const SEALS: SealFlags = SealFlags::SEAL.union(SealFlags::WRITE).union(SealFlags
 
 type Bytes = [u8; 32];
 
-/// Why there is no trust. The text is about the other end.
+/// Why a handshake failed. In each text, "it" is the other end.
 #[derive(Debug, thiserror::Error)]
 pub enum Distrust {
     #[error("it belongs to another user")]
@@ -43,7 +43,7 @@ struct Answer {
     own_secret: RawFd,
 }
 
-/// The host's half. `time_left` can end it before our own timeout does.
+/// The host's half. It gives up after [`TIMEOUT`], or sooner if `time_left` runs out.
 pub fn greet(supervisor: &Channel, view: &View, time_left: TimeLeft) -> Result<(), Distrust> {
     let process = peer_of_same_user(supervisor)?;
     let secret = Secret::new()?;

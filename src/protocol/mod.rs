@@ -27,9 +27,9 @@ pub const PROCESS_NAME: &std::ffi::CStr = c"hiprtc-worker";
 
 #[derive(Serialize, Deserialize)]
 pub struct Start {
-    /// That of the thread which starts it.
+    /// The view of the thread that starts the supervisor.
     pub view: View,
-    /// For a shared supervisor's address.
+    /// Goes into a shared supervisor's address. `None` asks for a private supervisor.
     pub scope: Option<Digest>,
 }
 
@@ -63,7 +63,7 @@ pub struct Job {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Attributes {
     pub umask: u32,
-    /// Those that it may run on.
+    /// The cores that it may run on.
     pub cores: Vec<usize>,
 }
 

@@ -40,12 +40,13 @@ impl View {
         Self::read("/proc/thread-self".as_ref())
     }
 
-    /// That of its first thread.
+    /// The view of the process's first thread.
     pub fn of_process(id: i32) -> io::Result<Self> {
         Self::read(format!("/proc/{id}").as_ref())
     }
 
-    /// A passing fault gives no view at all, as one that lacks a part could pass for another's.
+    /// Fails on a transient error, as a view that lacks a part could equal another process's. Any
+    /// other error becomes the value of its part.
     fn read(process: &Path) -> io::Result<Self> {
         let settled = |value: io::Result<String>| match value {
             Err(error) if !machine::is_passing(&error) => Ok(error.to_string()),

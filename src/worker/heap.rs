@@ -73,6 +73,7 @@ const fn size_of_class(class: usize) -> usize {
     }
 }
 
+/// Turns the heap on for this thread. Call it once in a process.
 pub fn start() {
     let among_the_libraries = libc::getpid as *const () as usize;
     let Some(base) = among_the_libraries.checked_sub(DISTANCE) else { return };
@@ -102,7 +103,8 @@ pub fn prepare_for_forks(bytes: usize) {
     });
 }
 
-/// Leaves all blocks so far where they are, as they are now shared with another process.
+/// Call this after a fork. Existing blocks are now shared with another process, so they are never
+/// reused, and new ones come from fresh pages.
 pub fn move_on() {
     HEAP.with(|heap| {
         heap.top.set(heap.top.get().next_multiple_of(HUGE_PAGE));
@@ -114,7 +116,7 @@ pub fn move_on() {
     });
 }
 
-/// The addresses that have been used since then.
+/// The addresses that have been used since the last [`move_on`].
 pub fn own_range() -> Range<usize> {
     HEAP.with(|heap| heap.floor.get()..heap.top.get())
 }
@@ -138,7 +140,8 @@ pub fn allocate(size: usize) -> Option<NonNull<c_void>> {
             class.free.set(unsafe { block.cast().read() });
             return Some(block);
         }
-        let (size, (mut block, mut end)) = (size_of_class(index), class.fresh.get());
+        let size = size_of_class(index);
+        let (mut block, mut end) = class.fresh.get();
         if block + size > end {
             (block, end) = heap.take_runs(index)?;
         }
@@ -148,10 +151,10 @@ pub fn allocate(size: usize) -> Option<NonNull<c_void>> {
 }
 
 impl Heap {
-    /// If it cannot, the C library serves all later blocks.
+    /// Maps the heap up to `wanted_end`. If that fails, the C library serves all later blocks.
     fn grow(&self, wanted_end: usize) -> bool {
-        let (start, end) =
-            (mapped_end(), wanted_end.next_multiple_of(HUGE_PAGE).min(self.limit.get()));
+        let start = mapped_end();
+        let end = wanted_end.next_multiple_of(HUGE_PAGE).min(self.limit.get());
         let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::FIXED_NOREPLACE);
         // SAFETY: with this flag, a new mapping touches nothing else.
         let map = || unsafe {
@@ -202,7 +205,7 @@ pub fn size_of(block: *mut c_void) -> Option<usize> {
     class_at(block).map(size_of_class)
 }
 
-/// Tells whether the block was from this heap.
+/// Frees the block if it is from this heap, and tells whether it was.
 ///
 /// # Safety
 ///
@@ -235,7 +238,9 @@ mod tests {
     #[test]
     fn a_freed_block_is_reused_unless_it_was_inherited() {
         start();
-        let (old, own) = (allocate(40).unwrap(), (move_on(), allocate(40).unwrap()).1);
+        let old = allocate(40).unwrap();
+        move_on();
+        let own = allocate(40).unwrap();
         // SAFETY: neither is used again.
         assert!(unsafe { release(own.as_ptr()) && release(old.as_ptr()) && !release(null_mut()) });
         assert_eq!((allocate(33), size_of(old.as_ptr())), (Some(own), Some(48)));

@@ -60,7 +60,7 @@ pub enum Order {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Plan {
     pub request: Arc<Request>,
-    /// All that are not on the command line.
+    /// The macros that the slots define, in place of the command line or the program.
     pub macros: Macros,
     pub steps: VecDeque<Step>,
     pub skips_clean_up: bool,
@@ -69,7 +69,8 @@ pub struct Plan {
 
 #[derive(Serialize, Deserialize)]
 pub enum ForkReply {
-    /// The compile is about to fork this one. It comes with the channel to it, which brings `Forked`.
+    /// The compile is about to fork a checkpoint. The checkpoint's control channel comes along, and
+    /// its first message is a `Forked`.
     Checkpoint(NewCheckpoint),
     Done(Box<Outcome>),
     Objects(Objection, Declined),

@@ -31,8 +31,8 @@ pub fn main(command: &Command) -> Result {
         }
     };
     let counters = store.count(|_| {}).unwrap_or_default();
-    let (misses, saved) =
-        (counters.misses.values().sum::<u64>(), counters.time_saved.as_secs_f64());
+    let misses: u64 = counters.misses.values().sum();
+    let saved = counters.time_saved.as_secs_f64();
     let reasons = || counters.misses.iter().map(|(reason, count)| (reason.to_string(), *count));
     let report = json!({
         "folder": folder,

@@ -15,7 +15,8 @@ pub struct Check {
 }
 
 pub fn check(name: &'static str, result: Result<String>, fix: &'static str) -> Check {
-    let (ok, detail) = (result.is_ok(), result.unwrap_or_else(|error| without_label(&error)));
+    let ok = result.is_ok();
+    let detail = result.unwrap_or_else(|error| without_label(&error));
     Check { name, ok, detail, fix: (!ok).then_some(fix) }
 }
 

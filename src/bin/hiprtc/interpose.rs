@@ -52,14 +52,20 @@ fn find_next(name: &str, known: &AtomicPtr<c_void>) -> *mut c_void {
     known.load(Relaxed)
 }
 
-/// Gives the answer about `path` in C's way, in which `failure` goes with `errno`.
-unsafe fn about<T, C>(
+/// Asks the worker's file system about `path`, and converts the answer for C: by `success`, or to
+/// `failure` with `errno` set. If the file system does not handle the path, `pass_on` does.
+///
+/// # Safety
+///
+/// `path` must be null or a C string.
+unsafe fn answer<T, C>(
     path: Path,
     ask: impl FnOnce(&[u8]) -> Answer<T>,
-    (success, failure): (impl FnOnce(T) -> C, C),
+    success: impl FnOnce(T) -> C,
+    failure: C,
     pass_on: impl FnOnce() -> C,
 ) -> C {
-    // SAFETY: each function here takes a C string.
+    // SAFETY: it is called only if `path` is not null, and so is a C string.
     let ask = || ask(unsafe { CStr::from_ptr(path) }.to_bytes());
     match if path.is_null() { Answer::PassOn } else { intercept(ask) } {
         Answer::PassOn => pass_on(),
@@ -72,38 +78,41 @@ unsafe fn about<T, C>(
     }
 }
 
-fn tell(note: impl FnOnce()) {
+/// Runs `note` if the worker's file system is active.
+fn notify(note: impl FnOnce()) {
     intercept(|| {
         note();
         Answer::<()>::PassOn
     });
 }
 
-const STATUS: (fn(()) -> c_int, c_int) = (|()| 0, -1);
-
 unsafe fn open_file(path: Path, flags: c_int, mode: mode_t) -> c_int {
     let ask = |path: &[u8]| files::open(path, OFlags::from_bits_retain(flags as u32));
     // SAFETY: these are the caller's arguments to the same system call.
     unsafe {
         let pass_on = || syscall(libc::SYS_openat, AT_FDCWD, path, flags, mode) as c_int;
-        about(path, ask, (IntoRawFd::into_raw_fd, -1), pass_on)
+        answer(path, ask, IntoRawFd::into_raw_fd, -1, pass_on)
     }
 }
 
-unsafe fn look(path: Path, status: *mut libc::stat, flags: c_int) -> c_int {
+unsafe fn stat_path(path: Path, status: *mut libc::stat, flags: c_int) -> c_int {
     // SAFETY: on 64-bit Linux, the kernel's `struct stat` is the C library's.
     unsafe {
         let pass_on = || syscall(libc::SYS_newfstatat, AT_FDCWD, path, status, flags) as c_int;
-        about(path, files::stat, (|found| (status.write(found), 0).1, -1), pass_on)
+        let fill = |found| {
+            status.write(found);
+            0
+        };
+        answer(path, files::stat, fill, -1, pass_on)
     }
 }
 
-unsafe fn look_at_open(descriptor: c_int, status: *mut libc::stat) -> c_int {
-    // SAFETY: as in `look`, and a call that succeeds has filled `status`.
+unsafe fn stat_descriptor(descriptor: c_int, status: *mut libc::stat) -> c_int {
+    // SAFETY: as in `stat_path`, and a call that succeeds has filled `status`.
     unsafe {
         let result = syscall(libc::SYS_fstat, descriptor, status) as c_int;
         if result == 0 {
-            tell(|| files::amend_status(descriptor, &mut *status));
+            notify(|| files::amend_status(descriptor, &mut *status));
         }
         result
     }
@@ -168,7 +177,7 @@ unsafe extern "C" fn realpath(path: Path, buffer: *mut c_char) -> *mut c_char {
             into
         };
         let pass_on = || original!(realpath(path: Path, into: *mut c_char) -> *mut c_char);
-        let real = about(path, files::stat, (as_it_is, null_mut()), pass_on);
+        let real = answer(path, files::stat, as_it_is, null_mut(), pass_on);
         if real.is_null() || !buffer.is_null() { real } else { libc::strdup(real) }
     }
 }
@@ -189,29 +198,29 @@ interpose! {
         };
         let stream = |file: std::os::fd::OwnedFd| libc::fdopen(file.into_raw_fd(), mode);
         let pass_on = || original!(fopen64(path: Path, mode: *const c_char) -> *mut FILE);
-        about(path, |path| files::open(path, flags), (stream, null_mut()), pass_on)
+        answer(path, |path| files::open(path, flags), stream, null_mut(), pass_on)
     }
     stat | stat64: (path: Path, status: *mut libc::stat) -> c_int {
-        look(path, status, 0)
+        stat_path(path, status, 0)
     }
     lstat | lstat64: (path: Path, status: *mut libc::stat) -> c_int {
-        look(path, status, AT_SYMLINK_NOFOLLOW)
+        stat_path(path, status, AT_SYMLINK_NOFOLLOW)
     }
     fstat | fstat64: (descriptor: c_int, status: *mut libc::stat) -> c_int {
-        look_at_open(descriptor, status)
+        stat_descriptor(descriptor, status)
     }
     __xstat | __xstat64: (_version: c_int, path: Path, status: *mut libc::stat) -> c_int {
-        look(path, status, 0)
+        stat_path(path, status, 0)
     }
     __lxstat | __lxstat64: (_version: c_int, path: Path, status: *mut libc::stat) -> c_int {
-        look(path, status, AT_SYMLINK_NOFOLLOW)
+        stat_path(path, status, AT_SYMLINK_NOFOLLOW)
     }
     __fxstat | __fxstat64: (_version: c_int, descriptor: c_int, status: *mut libc::stat) -> c_int {
-        look_at_open(descriptor, status)
+        stat_descriptor(descriptor, status)
     }
     access: (path: Path, mode: c_int) -> c_int {
         let pass_on = || syscall(libc::SYS_faccessat, AT_FDCWD, path, mode) as c_int;
-        about(path, files::stat, (|_| 0, -1), pass_on)
+        answer(path, files::stat, |_| 0, -1, pass_on)
     }
     __realpath_chk: (path: Path, buffer: *mut c_char, _size: usize) -> *mut c_char {
         realpath(path, buffer)
@@ -219,12 +228,12 @@ interpose! {
     mmap | mmap64: (at: *mut c_void, size: usize, access: c_int, flags: c_int, descriptor: c_int, offset: i64) -> *mut c_void {
         let address = syscall(libc::SYS_mmap, at, size, access, flags, descriptor, offset);
         if descriptor >= 0 && address != -1 {
-            tell(|| files::note_mapping(descriptor, address as usize));
+            notify(|| files::note_mapping(descriptor, address as usize));
         }
         address as *mut c_void
     }
     opendir: (path: Path) -> *mut DIR {
-        about(path, files::list, (Listing::open, null_mut()), || original!(opendir(path: Path) -> *mut DIR))
+        answer(path, files::list, Listing::open, null_mut(), || original!(opendir(path: Path) -> *mut DIR))
     }
     readdir | readdir64: (folder: *mut DIR) -> *mut libc::dirent64 {
         match Listing::of(folder) {
@@ -234,26 +243,29 @@ interpose! {
     }
     closedir: (folder: *mut DIR) -> c_int {
         match Listing::of(folder) {
-            Some(listing) => (drop(Box::from_raw(listing)), 0).1,
+            Some(listing) => {
+                drop(Box::from_raw(listing));
+                0
+            }
             None => original!(closedir(folder: *mut DIR) -> c_int),
         }
     }
     mkdir: (path: Path, mode: mode_t) -> c_int {
-        about(path, files::make_folder, STATUS, || libc::mkdirat(AT_FDCWD, path, mode))
+        answer(path, files::make_folder, |()| 0, -1, || libc::mkdirat(AT_FDCWD, path, mode))
     }
     rename: (from: Path, to: Path) -> c_int {
         let ask = |from: &[u8]| files::rename(from, CStr::from_ptr(to).to_bytes());
-        about(from, ask, STATUS, || libc::renameat(AT_FDCWD, from, AT_FDCWD, to))
+        answer(from, ask, |()| 0, -1, || libc::renameat(AT_FDCWD, from, AT_FDCWD, to))
     }
     unlink: (path: Path) -> c_int {
-        about(path, files::remove, STATUS, || libc::unlinkat(AT_FDCWD, path, 0))
+        answer(path, files::remove, |()| 0, -1, || libc::unlinkat(AT_FDCWD, path, 0))
     }
     remove: (path: Path) -> c_int {
-        about(path, files::remove, STATUS, || original!(remove(path: Path) -> c_int))
+        answer(path, files::remove, |()| 0, -1, || original!(remove(path: Path) -> c_int))
     }
     localtime: (time: *const libc::time_t) -> *mut libc::tm {
         static mut SHARED: std::mem::MaybeUninit<libc::tm> = std::mem::MaybeUninit::zeroed();
-        tell(files::note_clock);
+        notify(files::note_clock);
         let time = if *time == files::NOW { libc::time(null_mut()) } else { *time };
         libc::localtime_r(&time, (&raw mut SHARED).cast())
     }

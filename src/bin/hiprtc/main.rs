@@ -65,7 +65,9 @@ fn main() -> ExitCode {
         }
         Command::Worker { build_id, host } => {
             interpose::IS_WORKER.store(true, std::sync::atomic::Ordering::Relaxed);
-            hiprtc::internal::worker_main(&build_id, host)
+            // SAFETY: so far this process has only parsed its arguments, so it has started no
+            // thread and opened no file.
+            unsafe { hiprtc::internal::worker_main(&build_id, host) }
                 .map(|()| ExitCode::SUCCESS)
                 .map_err(Into::into)
         }

@@ -31,7 +31,7 @@ pub fn status(is_success: bool) -> ExitCode {
     if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-/// The library's errors start like a compiler's diagnostics.
+/// Strips the `error: ` with which the library's errors start.
 pub fn without_label(error: &dyn std::fmt::Display) -> String {
     error.to_string().trim_start_matches("error: ").into()
 }

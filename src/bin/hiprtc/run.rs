@@ -92,6 +92,7 @@ fn run_with_signals(program: &mut Command) -> io::Result<ExitStatus> {
     }
 }
 
+/// Ends as the program did: by the same signal, though with no core dump, or with the same code.
 fn end_like(status: ExitStatus) -> ExitCode {
     if let Some(signal) = status.signal() {
         // SAFETY: these calls take only numbers and pointers to local values.

@@ -2,7 +2,7 @@
 //!
 //! Clang sets the attributes of every function in them, used or not, in a quarter of a small
 //! compile's time. A program that needs a pruned one fails to link, and is then compiled with the
-//! whole libraries; `formats/bitcode/pruning.rs` says why no other can tell.
+//! whole libraries; `formats/bitcode/pruning.rs` says why any other program gets the same code.
 
 use crate::compiler::{Compiler, Run};
 use crate::formats::bitcode::{self, Module};
@@ -19,13 +19,13 @@ const RARE: [&str; 6] = ["_image_", "_wfred_", "_rte_", "_rtn_", "_rtp_", "_rtz_
 const SIZES: Range<usize> = 100 << 10..1 << 20;
 const ALIGNMENT: usize = 4096;
 
-/// It must come before COMGR's first action. A library that cannot be pruned stays whole.
+/// This must run before COMGR's first action. A library that cannot be pruned stays whole.
 pub fn prune(compiler: &Compiler) {
     let header = compiler.builtin_header();
     let declared: HashSet<_> =
         header.find_iter("__oc").filter_map(|at| cxx::identifiers(&header[at..]).next()).collect();
     let is_common = |name: &[u8]| {
-        // Clang itself calls the first.
+        // Clang emits calls to the `printf` helpers, which no header need declare.
         name.starts_with(b"__ockl_printf_")
             || declared.contains(name) && !RARE.iter().any(|mark| name.contains_str(mark))
     };
@@ -46,7 +46,8 @@ pub fn prune(compiler: &Compiler) {
     }
 }
 
-/// The reader's errors end with who wrote the bitcode and who reads it.
+/// Whether the run needed a pruned function. LLVM then cannot read the tripwire's body, and its
+/// bitcode reader ends each error with `(Producer: '...' Reader: '...')`.
 pub fn have_failed(run: &Run) -> bool {
     run.product.is_none() && run.log.contains("Reader: '")
 }

@@ -9,7 +9,22 @@ use crate::worker::messages::{ForkNow, Forked, Order, Principal};
 use rustix::fs::Mode;
 use rustix::process::{Signal, fchdir, getpid, getppid, set_parent_process_death_signal, umask};
 use std::io;
+use std::marker::PhantomData;
 use std::os::fd::OwnedFd;
+
+/// Proof that this process has one thread, which forking needs. It cannot be sent to another.
+#[derive(Clone, Copy)]
+pub struct OneThread(PhantomData<*const ()>);
+
+impl OneThread {
+    /// # Safety
+    ///
+    /// No other thread may exist whenever the value is used, in this process or in a fork of it.
+    /// COMGR leaves none running under the options with which a checkpoint may be made.
+    pub unsafe fn assume() -> Self {
+        Self(PhantomData)
+    }
+}
 
 #[derive(PartialEq)]
 pub enum Side {
@@ -17,8 +32,9 @@ pub enum Side {
     Child,
 }
 
-/// The new process is a child of the supervisor, like this one, which hears of it on `supervisor`.
-pub fn fork(supervisor: &Channel) -> io::Result<Side> {
+/// Forks a sibling: the new process is a child of the supervisor, as this one is. Both send its id
+/// on `supervisor`.
+pub fn fork(_: OneThread, supervisor: &Channel) -> io::Result<Side> {
     let flags = libc::CLONE_PARENT | libc::SIGCHLD;
     // SAFETY: the process has one thread, so the child finds no lock held by another. The C library
     // keeps this thread's old id, under which the child can release the locks that COMGR holds.
@@ -49,29 +65,35 @@ pub fn exit() -> ! {
 
 /// Forks whenever the supervisor asks. It returns only in a fork, with that one's channel and
 /// order.
-pub fn serve(control: Channel, working_set: Option<&WorkingSet>) -> (Channel, Order) {
+pub fn serve(
+    one_thread: OneThread,
+    control: Channel,
+    working_set: Option<&WorkingSet>,
+) -> (Channel, Order) {
     let (is_spare, channel, printed) = loop {
         let Ok((ForkNow { is_spare }, passed)) = control.receive_with(FOREVER) else { exit() };
         let Ok([channel, printed, forked]) = <[OwnedFd; 3]>::try_from(passed) else { continue };
-        if fork(&Channel(forked)).is_ok_and(|side| side == Side::Child) {
+        if fork(one_thread, &Channel(forked)).is_ok_and(|side| side == Side::Child) {
             break (is_spare, Channel(channel), printed);
         }
     };
     // The supervisor learns of a death from a channel that closes, so no other may hold it open.
     drop(control);
-    let _ = (rustix::stdio::dup2_stdout(&printed), rustix::stdio::dup2_stderr(&printed));
+    let _ = rustix::stdio::dup2_stdout(&printed);
+    let _ = rustix::stdio::dup2_stderr(&printed);
     heap::move_on();
     if let Some(working_set) = working_set.filter(|_| is_spare) {
-        working_set.map(|| channel.is_readable(Default::default()));
+        working_set.prefault(|| channel.is_readable(Default::default()));
     }
     let Ok(((order, principal), folder)) = channel.receive_with(FOREVER) else { exit() };
     stand_in_for(principal, folder.first());
     (channel, order)
 }
 
+/// Takes on the host's working folder, umask and cores.
 fn stand_in_for(Principal { process, attributes }: Principal, folder: Option<&OwnedFd>) {
-    // If the host cannot search its folder, no relative path may lead anywhere. Nor may it if the
-    // folder was removed, in which the clang of ROCm 6.4 crashes.
+    // If the host cannot search its folder, every relative path must fail, so we move to a folder
+    // that holds no headers. The same goes for a removed folder, in which ROCm 6.4's clang crashes.
     let is_removed =
         || std::env::current_dir().is_err_and(|why| why.kind() == io::ErrorKind::NotFound);
     if folder.is_none_or(|folder| fchdir(folder).is_err() || is_removed()) {
@@ -82,7 +104,7 @@ fn stand_in_for(Principal { process, attributes }: Principal, folder: Option<&Ow
     files::set_host(process);
 }
 
-/// For a checkpoint, which outlives the host whose compile has left it.
+/// Gives up the host's working folder and cores, as a checkpoint outlives the host that made it.
 pub fn let_go_of_the_host() {
     let _ = std::env::set_current_dir("/");
     machine::allow_cores(machine::allowed_cores(getppid()));

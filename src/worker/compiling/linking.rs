@@ -4,16 +4,23 @@
 //! links twice with AMD's library makes its second link in such a process.
 
 use super::checkpoint::{self, Resumed};
+use super::done;
+use super::forking::{self, OneThread};
 use super::pages::{self, WorkingSet};
-use super::{done, forking};
 use crate::compiler::Compiler;
 use crate::compiler::files::{self, Files};
 use crate::model::{Link, Request, Task};
 use crate::protocol::{Channel, FOREVER};
 use crate::worker::messages::{NewCheckpoint, Order};
 
-pub fn begin(compiler: &Compiler, mut channel: Channel, request: &Request) -> ! {
-    let (mut outcome, mut pages) = (compiler.link(link_of(request), false), None);
+pub fn begin(
+    one_thread: OneThread,
+    compiler: &Compiler,
+    mut channel: Channel,
+    request: &Request,
+) -> ! {
+    let mut outcome = compiler.link(link_of(request), false);
+    let mut pages = None;
     let is_clean =
         outcome.as_ref().is_ok_and(|made| made.failure.is_none() && made.inputs.is_some())
             && !checkpoint::has_printed();
@@ -22,14 +29,15 @@ pub fn begin(compiler: &Compiler, mut channel: Channel, request: &Request) -> ! 
         cost: checkpoint::processor_time(),
         ..NewCheckpoint::default()
     };
-    if let Some(control) = is_clean.then(|| checkpoint::leave(&channel, root())).flatten() {
+    if is_clean && let Some(control) = checkpoint::leave(one_thread, &channel, root()) {
         files::with(|files| *files = Files::default());
-        let Resumed { order, working_set } = checkpoint::wait(&mut channel, control);
+        let Resumed { order, working_set } = checkpoint::wait(one_thread, &mut channel, control);
         let Order::Link(request) = order else { forking::exit() };
-        (outcome, pages) = (compiler.link(link_of(&request), true), working_set);
+        outcome = compiler.link(link_of(&request), true);
+        pages = working_set;
     }
     let _ = channel.send(&done(outcome), FOREVER);
-    let _ = pages.map(WorkingSet::note);
+    let _ = pages.map(WorkingSet::record);
     forking::exit()
 }
 

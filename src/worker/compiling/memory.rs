@@ -1,8 +1,9 @@
-//! What a paused clang has in its memory, and tells in no other way.
+//! Searches a paused clang's memory for state that no interface of COMGR exposes.
 //!
 //! Both searches go by the layout of LLVM's objects. They may find too much, which only costs a
 //! checkpoint. That they find enough is what their probes check.
 
+use super::OneThread;
 use crate::reuse::macros::{Identifiers, LONGEST_NAME};
 use crate::worker::heap;
 use bstr::Finder;
@@ -22,7 +23,7 @@ pub struct Mapping {
     is_anonymous: bool,
 }
 
-/// The readable ones, from the text of `/proc/self/maps`.
+/// The readable private mappings, from the text of `/proc/self/maps`.
 pub fn private_mappings(maps: &str) -> impl Iterator<Item = Mapping> {
     maps.lines().filter_map(|line| {
         let mut fields = line.split(' ');
@@ -37,9 +38,9 @@ pub fn private_mappings(maps: &str) -> impl Iterator<Item = Mapping> {
 }
 
 /// An entry of clang's identifier table is the name's length, a pointer, the name and a NUL.
-pub fn identifiers() -> io::Result<Identifiers> {
+pub fn identifiers(one_thread: OneThread) -> io::Result<Identifiers> {
     let mut identifiers = Identifiers::default();
-    search(|window, _, _| {
+    search(one_thread, |window, _, _| {
         for (index, word) in window.as_chunks::<WORD>().0.iter().enumerate() {
             let length = usize::from_ne_bytes(*word);
             if (1..=LONGEST_NAME).contains(&length)
@@ -52,7 +53,7 @@ pub fn identifiers() -> io::Result<Identifiers> {
             }
         }
     })?;
-    // Clang enters its keywords first.
+    // Clang enters its keywords first, so a search that misses one has missed the table.
     match identifiers.contains(b"while") {
         true => Ok(identifiers),
         false => Err(io::Error::other("no identifier table was found")),
@@ -61,10 +62,11 @@ pub fn identifiers() -> io::Result<Identifiers> {
 
 /// Each buffer of clang's scratch space is one block: pointers to the start and the end of its text,
 /// the length of its name, the name, and the text.
-pub fn scratch_space() -> io::Result<Vec<u8>> {
+pub fn scratch_space(one_thread: OneThread) -> io::Result<Vec<u8>> {
     const NAME: &[u8] = b"<scratch space>\0";
-    let (finder, mut buffers) = (Finder::new(NAME), BTreeSet::new());
-    search(|window, address, mapping_end| {
+    let finder = Finder::new(NAME);
+    let mut buffers = BTreeSet::new();
+    search(one_thread, |window, address, mapping_end| {
         let mut from = 3 * WORD;
         while let Some(at) =
             window.get(from..).and_then(|rest| finder.find(rest)).map(|at| from + at)
@@ -78,7 +80,7 @@ pub fn scratch_space() -> io::Result<Vec<u8>> {
             from = at + NAME.len();
         }
     })?;
-    // The built-in header pastes tokens.
+    // The built-in header pastes tokens, so there must be at least one buffer.
     if buffers.is_empty() {
         return Err(io::Error::other("no scratch space was found"));
     }
@@ -90,8 +92,9 @@ pub fn scratch_space() -> io::Result<Vec<u8>> {
 
 /// Shows `visit` a copy of each stretch of anonymous memory, with its address and its mapping's end.
 /// `visit` must free nothing, as that could unmap memory.
-fn search(mut visit: impl FnMut(&[u8], usize, usize)) -> io::Result<()> {
-    let (mut window, mut maps) = (vec![0; WINDOW + OVERLAP], String::with_capacity(256 << 10));
+fn search(_: OneThread, mut visit: impl FnMut(&[u8], usize, usize)) -> io::Result<()> {
+    let mut window = vec![0; WINDOW + OVERLAP];
+    let mut maps = String::with_capacity(256 << 10);
     File::open("/proc/self/maps")?.read_to_string(&mut maps)?;
     let unused = heap::unused_range();
     for mapping in private_mappings(&maps).filter(|found| found.is_anonymous && found.is_writable) {
@@ -107,4 +110,18 @@ fn search(mut visit: impl FnMut(&[u8], usize, usize)) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_readable_private_mappings_are_listed() {
+        let maps = "10-20 rw-p 0000 00:00 0 [heap]\n20-30 r-xp 0000 08:01 77 /lib/a.so\n\
+                    30-40 ---p 0000 00:00 0\n40-50 rw-s 0000 00:01 9 /dev/zero\n";
+        let found =
+            private_mappings(maps).map(|one| (one.range, one.is_writable, one.is_anonymous));
+        assert!(found.eq([(0x10..0x20, true, true), (0x20..0x30, false, false)]));
+    }
 }

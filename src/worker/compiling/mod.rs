@@ -8,6 +8,8 @@ mod memory;
 mod pages;
 mod paused;
 
+pub use forking::OneThread;
+
 use super::heap;
 use super::messages::{ForkReply, Loaded, Order, Toolchain};
 use crate::cache::toolchain::Libraries;
@@ -19,7 +21,8 @@ use crate::protocol::{Channel, FOREVER};
 use crate::toolchain::loaded;
 use std::{fs, io};
 
-pub fn main(channel: Channel) -> io::Result<()> {
+/// Runs a zygote: loads COMGR, and then forks for each order.
+pub fn main(channel: Channel, one_thread: OneThread) -> io::Result<()> {
     forking::end_with_the_supervisor();
     // Rust's handler would report an overflow of clang's stack as one of ours.
     // SAFETY: nothing relies on that handler.
@@ -33,18 +36,18 @@ pub fn main(channel: Channel) -> io::Result<()> {
     let Ok((compiler, _)) = loaded else { return Ok(()) };
     heap::start();
 
-    let (channel, order) = forking::serve(channel, None);
-    let report = match order {
+    let (channel, order) = forking::serve(one_thread, channel, None);
+    let reply = match order {
         Order::Plain(request) => done(Ok(compiler.plain(&request))),
         Order::Frugal(request) => {
             heap::stop();
             done(Ok(compiler.plain(&request)))
         }
-        Order::Compile(plan) => paused::begin(&compiler, channel, plan),
-        Order::Link(request) => linking::begin(&compiler, channel, &request),
+        Order::Compile(plan) => paused::begin(one_thread, &compiler, channel, plan),
+        Order::Link(request) => linking::begin(one_thread, &compiler, channel, &request),
         Order::ListIdentifiers => forking::exit(),
     };
-    let _ = channel.send(&report, FOREVER);
+    let _ = channel.send(&reply, FOREVER);
     forking::exit()
 }
 

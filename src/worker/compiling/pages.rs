@@ -1,6 +1,6 @@
 //! The pages that a checkpoint's forks use.
 //!
-//! A third of a small compile in a fresh fork is page faults. So the first forks note which pages
+//! A third of a small compile in a fresh fork is page faults. So the first forks record which pages
 //! they touched, and a spare maps those while it waits for its request.
 
 use super::memory::{Mapping, private_mappings};
@@ -12,8 +12,8 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const MOST_RUNS: usize = 4096;
-/// Each fork that takes notes adds its pages to those of the ones before.
-const NOTE_TAKERS: usize = 3;
+/// How many forks record their pages. A spare has mapped the earlier record, so the set grows.
+const RECORDERS: usize = 3;
 /// A larger compile takes so long that its faults do not matter.
 pub const MOST_FRESH_HEAP: usize = 16 << 20;
 
@@ -22,9 +22,10 @@ const PRESENT: u64 = 1 << 63;
 const FILE_BACKED: u64 = 1 << 61;
 const EXCLUSIVE: u64 = 1 << 56;
 
-/// It is shared by a checkpoint and its forks. Torn notes do no harm, as mapping changes no byte.
+/// Memory that a checkpoint shares with its forks. A torn record does no harm, as mapping a page
+/// changes no byte.
 pub struct WorkingSet {
-    note_takers: AtomicUsize,
+    recorders: AtomicUsize,
     count: AtomicUsize,
     /// A start, and a length whose lowest bit says that the run is written to.
     runs: [[AtomicUsize; 2]; MOST_RUNS],
@@ -41,7 +42,7 @@ impl WorkingSet {
     }
 
     /// Maps the pages that earlier forks used, until `is_needed` says that the request has come.
-    pub fn map(&self, is_needed: impl Fn() -> bool) {
+    pub fn prefault(&self, is_needed: impl Fn() -> bool) {
         let runs = &self.runs[..self.count.load(Relaxed).min(MOST_RUNS)];
         for batch in runs.chunks(32).take_while(|_| !is_needed()) {
             for [start, length] in
@@ -58,12 +59,13 @@ impl WorkingSet {
         }
     }
 
-    /// For a fork that has answered.
-    pub fn note(&self) -> io::Result<()> {
-        if self.note_takers.fetch_add(1, Relaxed) >= NOTE_TAKERS {
+    /// Records the pages that this fork has touched. It is called after the reply has been sent.
+    pub fn record(&self) -> io::Result<()> {
+        if self.recorders.fetch_add(1, Relaxed) >= RECORDERS {
             return Ok(());
         }
-        let (pagemap, page) = (File::open("/proc/self/pagemap")?, rustix::param::page_size());
+        let pagemap = File::open("/proc/self/pagemap")?;
+        let page = rustix::param::page_size();
         let own_heap = heap::own_range();
         let mut runs =
             vec![(own_heap.start..own_heap.end.min(own_heap.start + MOST_FRESH_HEAP), true)];

@@ -4,7 +4,7 @@
 //! its forks returns from it with another request. So the request lives here and not on the stack.
 
 use super::checkpoint::{self, Resumed};
-use super::forking::{self, Side};
+use super::forking::{self, OneThread, Side};
 use super::pages::{self, WorkingSet};
 use super::{compile_of, device_libraries, done, memory};
 use crate::cache::inputs::check_same_files;
@@ -25,6 +25,7 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 struct Session {
+    one_thread: OneThread,
     channel: Channel,
     plan: Plan,
     /// The program without the lines of its moved macros.
@@ -43,14 +44,11 @@ struct Session {
 
 #[derive(Clone, Copy)]
 enum MainFile {
-    Filler {
-        size: usize,
-    },
-    /// It cannot be read, so clang cannot see a program that is not the one that it ends with.
-    Guarded {
-        address: usize,
-        size: usize,
-    },
+    /// It holds only the comment, and clang has not yet opened the built-in header.
+    Filler { size: usize },
+    /// Its pages are unreadable, so clang cannot read ahead before the program is written there.
+    Guarded { address: usize, size: usize },
+    /// It ends with the rest of the program. No checkpoint can follow.
     Filled,
 }
 
@@ -58,15 +56,17 @@ thread_local! {
     static SESSION: RefCell<Option<Session>> = const { RefCell::new(None) };
 }
 
-pub fn begin(compiler: &Compiler, channel: Channel, plan: Plan) -> ! {
-    let (request, flags_moved) = (plan.request.clone(), plan.macros.clone());
+/// Starts a compile in a zygote's fork. Every fork of its checkpoints ends in this call too.
+pub fn begin(one_thread: OneThread, compiler: &Compiler, channel: Channel, plan: Plan) -> ! {
+    let request = plan.request.clone();
     let compile = compile_of(&request);
     let size = unit::padded_size(&compile.source).expect("the supervisor has checked it");
-    let unit = Unit::padded(compile, flags_moved.other_flags(compile), size, plan.skips_clean_up);
+    let unit = Unit::padded(compile, plan.macros.other_flags(compile), size, plan.skips_clean_up);
     if plan.prunes_libraries {
         device_libraries::prune(compiler);
     }
     SESSION.set(Some(Session {
+        one_thread,
         channel,
         text: text_of(&plan),
         plan,
@@ -83,9 +83,9 @@ pub fn begin(compiler: &Compiler, channel: Channel, plan: Plan) -> ! {
     let run = compiler.stage(compile).and_then(|stage| compiler.run(&unit, &stage, files));
 
     let session = SESSION.take().expect("it was set above");
-    let report = run.map_or_else(|error| done(Err(error)), |run| session.conclude(compiler, run));
-    let _ = session.channel.send(&report, FOREVER);
-    let _ = session.working_set.map(WorkingSet::note);
+    let reply = run.map_or_else(|error| done(Err(error)), |run| session.conclude(compiler, run));
+    let _ = session.channel.send(&reply, FOREVER);
+    let _ = session.working_set.map(WorkingSet::record);
     forking::exit()
 }
 
@@ -93,6 +93,7 @@ fn text_of(plan: &Plan) -> Vec<u8> {
     plan.macros.taken_out_of(&compile_of(&plan.request).source.text).into()
 }
 
+/// Called for each file that clang opens. Returns the text of a slot or of a part's end marker.
 fn supply(name: &[u8]) -> Option<Vec<u8>> {
     SESSION.with_borrow_mut(|session| {
         let session = session.as_mut()?;
@@ -118,7 +119,7 @@ fn supply(name: &[u8]) -> Option<Vec<u8>> {
 }
 
 impl Session {
-    /// Until now clang has read the main file only for a byte order mark and a checksum.
+    /// Makes the main file unreadable. Until now clang has read the main file only for a byte order mark and a checksum.
     fn guard(&mut self, size: usize) {
         // SAFETY: the range is clang's mapping of the main file. A read of it now ends this fork.
         let protect = |address| unsafe { mprotect(address as _, size, MprotectFlags::empty()) };
@@ -137,11 +138,12 @@ impl Session {
         }
         let cost = checkpoint::processor_time().saturating_sub(self.last_checkpoint);
         let is_kept = !self.given.is_timed || cost >= plan::COSTLY;
-        // Each check covers all that has been read so far.
+        // A check covers all that clang has read so far, so it can wait for the next checkpoint
+        // or for the last slot.
         if is_kept || self.plan.steps.is_empty() {
             self.check_what_was_read().unwrap_or_else(|reason| self.reject_cut(reason));
         }
-        // The supervisor has checked the macros of a fork against its checkpoint.
+        // A checkpoint's fork skips this, as the supervisor has checked its macros already.
         if !is_kept || self.leave_checkpoint(cost) == Side::Parent {
             self.check_pending_macros();
         }
@@ -164,6 +166,7 @@ impl Session {
         text
     }
 
+    /// Fails if a text or a path that clang has met rules out a checkpoint here.
     fn check_what_was_read(&self) -> Result<(), Declined> {
         let (compile, cut) = (compile_of(&self.plan.request), self.given.cut);
         if self.next_slot == 0 && files::with(|files| files.has_sought_headers()) {
@@ -182,7 +185,10 @@ impl Session {
             let options = compile.options.words().map(|word| word.as_slice());
             self.texts(files).chain(options).try_for_each(|text| parts::check_opening(text, cut))
         })?;
-        parts::check_scratch_space(&memory::scratch_space().map_err(cannot_search)?, cut)
+        parts::check_scratch_space(
+            &memory::scratch_space(self.one_thread).map_err(cannot_search)?,
+            cut,
+        )
     }
 
     /// The opening, and each file that was read after the built-in header.
@@ -191,7 +197,8 @@ impl Session {
         files.texts.iter().flatten().map(|text| &text[..]).chain([opening])
     }
 
-    /// Before the next slot defines any.
+    /// Objects if clang has looked up the name of a macro that is not defined yet. The check can
+    /// wait until a slot defines one, as names never leave the identifier table.
     fn check_pending_macros(&self) {
         let pending = self.plan.macros.without(&self.given.macros);
         let defines_none = |next: &Step| self.next_slot > 0 && next.macros == self.given.macros;
@@ -208,7 +215,7 @@ impl Session {
     }
 
     fn identifiers(&self) -> Identifiers {
-        memory::identifiers()
+        memory::identifiers(self.one_thread)
             .unwrap_or_else(|why| self.object(Objection::BadRoot, cannot_search(why)))
     }
 
@@ -254,9 +261,15 @@ impl Session {
         });
         let staged_lookups =
             staged_lookups.unwrap_or_else(|reason| self.reject_cut(Declined::Unrepeatable(reason)));
-        let (slot, size) = (self.next_slot, pages::private_bytes());
-        let new = NewCheckpoint { slot, step: self.given.clone(), staged_lookups, size, cost };
-        let side = match checkpoint::leave(&self.channel, new) {
+        let size = pages::private_bytes();
+        let new = NewCheckpoint {
+            slot: self.next_slot,
+            step: self.given.clone(),
+            staged_lookups,
+            size,
+            cost,
+        };
+        let side = match checkpoint::leave(self.one_thread, &self.channel, new) {
             Some(control) => {
                 self.wait_as_checkpoint(control);
                 Side::Child
@@ -275,7 +288,8 @@ impl Session {
     }
 
     fn wait_as_checkpoint(&mut self, control: Channel) {
-        let Resumed { order, working_set } = checkpoint::wait(&mut self.channel, control);
+        let Resumed { order, working_set } =
+            checkpoint::wait(self.one_thread, &mut self.channel, control);
         self.working_set = working_set;
         let Order::Compile(plan) = order else {
             let mut identifiers = self.identifiers();
@@ -316,6 +330,7 @@ impl Session {
         }
     }
 
+    /// Fails if the log, or a file read after the last cut, shows that the cut may have mattered.
     fn check_the_rest(&self, log: &str) -> Result<(), Declined> {
         let cut = self.given.cut;
         if unit::trips_over_directive(log) {
@@ -337,12 +352,13 @@ impl Session {
         }
     }
 
+    /// Tells the supervisor why the plan cannot be carried out, and exits.
     fn object(&self, objection: Objection, reason: Declined) -> ! {
         self.end(&ForkReply::Objects(objection, reason))
     }
 
-    fn end(&self, report: &ForkReply) -> ! {
-        let _ = self.channel.send(report, FOREVER);
+    fn end(&self, reply: &ForkReply) -> ! {
+        let _ = self.channel.send(reply, FOREVER);
         forking::exit()
     }
 }

@@ -59,7 +59,7 @@ impl Fork {
             .send_with(&(order, &watch.principal), &folder, &time_left)
             .and_then(|()| {
                 meanwhile(None);
-                self.last_report(&time_left, |left| meanwhile(Some(left)))
+                self.final_reply(&time_left, |left| meanwhile(Some(left)))
             });
         match last {
             Ok(ForkReply::Done(outcome)) => Ok(*outcome),
@@ -68,21 +68,22 @@ impl Fork {
             Err(Broken::GaveUp) => {
                 // It may have left a checkpoint just now, which must be reaped too.
                 self.process.kill();
-                let _ = self.last_report(&within(FORK_TIMEOUT), drop);
+                let _ = self.final_reply(&within(FORK_TIMEOUT), drop);
                 Err(watch.why_it_gave_up())
             }
             Err(Broken::Closed) => Err(self.cause_of_death(watch)),
         }
     }
 
-    fn last_report(
+    /// Reads replies up to the last, and passes each checkpoint on the way to `keep`.
+    fn final_reply(
         &self,
         time_left: TimeLeft,
         mut keep: impl FnMut((NewCheckpoint, Forker)),
     ) -> Result<ForkReply, Broken> {
         loop {
-            let (report, mut passed) = self.channel.receive_with(time_left)?;
-            let ForkReply::Checkpoint(new) = report else { return Ok(report) };
+            let (reply, mut passed) = self.channel.receive_with(time_left)?;
+            let ForkReply::Checkpoint(new) = reply else { return Ok(reply) };
             if let Some(control) = passed.pop().map(Channel)
                 && let Ok(process) = Process::announced_on(&control)
             {
@@ -93,11 +94,12 @@ impl Fork {
 
     fn cause_of_death(&mut self, watch: &Watch) -> Setback {
         const NO_MEMORY: [&str; 3] = ["out of memory", "bad_alloc", "memory allocation of"];
-        // It lives on if it is our end of the channel that has failed.
-        if !self.channel.is_spent() {
+        // If the fault was at our end of the channel, the fork is still alive.
+        if !self.channel.is_closed() {
             self.process.kill();
         }
-        let (status, last_words) = (self.process.wait(), last_words(&self.printed()));
+        let status = self.process.wait();
+        let last_words = last_words(&self.printed());
         match status.signal() {
             Some(libc::SIGKILL) if super::watch::has_seen_a_new_oom_kill() => {
                 watch.out_of_memory(limits::memory().limit)

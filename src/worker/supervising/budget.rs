@@ -1,15 +1,16 @@
-//! The supervisor's share of what its hosts need too. It is worked out again every second.
+//! How much memory and how many processes and descriptors the supervisor may hold, given that its
+//! hosts need them too. It is worked out again every second.
 
 use crate::machine::limits;
 
 const MOST_CHECKPOINT_BYTES: u64 = 320 << 20;
 const MOST_CHECKPOINTS: u64 = 64;
-/// Checkpoints take no more than this part of the memory or the processes that are to be had.
+/// Checkpoints take at most one part in this many of the available memory or processes.
 const PART: u64 = 4;
 /// With less room for checkpoints, there is none for spares, whose memory is not counted.
 const LEAST_BYTES_FOR_SPARES: u64 = 128 << 20;
 
-/// What is to be had: what is free, and what the supervisor holds now.
+/// What is available: what is free, plus what the supervisor holds now.
 pub struct Supply {
     pub bytes: u64,
     pub processes: u64,

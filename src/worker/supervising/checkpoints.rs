@@ -73,7 +73,8 @@ pub enum Recalled {
 }
 
 impl Search {
-    /// It goes by the nearest checkpoint at or after `cut`, if there is one.
+    /// Whether the text up to `cut` needed this macro when it was last read. The answer comes from
+    /// the nearest checkpoint at or after `cut`, if there is one.
     pub fn recall(&self, cut: Cut, name: &[u8], time_left: TimeLeft) -> Option<Recalled> {
         let ends = self.deeper.iter().map(|checkpoint| checkpoint.opening.cut);
         let end = ends.filter(|end| end.offset >= cut.offset).min_by_key(|end| end.offset)?;
@@ -86,19 +87,20 @@ impl Search {
         })
     }
 
-    /// The offset from which the text's macros or headers seem new in each program: two recent
-    /// ones have left checkpoints there that have served no other.
-    pub fn unsteady_from(&self, recent: &RecentPrograms) -> usize {
-        let mut in_vain = self.deeper.iter().rev().filter(|checkpoint| {
+    /// The offset from which no checkpoint is worth leaving, as macros or headers seem to differ in
+    /// each program: two recent programs have left checkpoints there that were never used.
+    pub fn volatile_from(&self, recent: &RecentPrograms) -> usize {
+        let mut unused = self.deeper.iter().rev().filter(|checkpoint| {
             !checkpoint.has_served() && recent.has(&checkpoint.opening.program)
         });
-        let Some(first) = in_vain.next() else { return usize::MAX };
-        let second = in_vain.find(|one| !Arc::ptr_eq(&one.opening.program, &first.opening.program));
+        let Some(first) = unused.next() else { return usize::MAX };
+        let second = unused.find(|one| !Arc::ptr_eq(&one.opening.program, &first.opening.program));
         second.map_or(usize::MAX, |checkpoint| checkpoint.opening.cut.offset)
     }
 }
 
 impl Checkpoints {
+    /// Finds the deepest checkpoint that fits the program, and marks it as used.
     pub fn search(
         &self,
         program: &Program,
@@ -106,7 +108,8 @@ impl Checkpoints {
         is_root_only: bool,
         time_left: TimeLeft,
     ) -> Result<Search, Setback> {
-        let (mut search, candidates) = (Search::default(), self.tree.lock().candidates(program));
+        let mut search = Search::default();
+        let candidates = self.tree.lock().candidates(program);
         for checkpoint in candidates {
             let is_root = checkpoint.opening.slot == 0;
             if is_root_only && !is_root {
@@ -164,13 +167,13 @@ impl Checkpoints {
         // One that cannot stay must not push the others out first.
         if checkpoint.size_with_ancestors().fits_in(most) {
             let evicted = self.tree.lock().add(checkpoint, most);
-            self.dismiss(&evicted);
+            self.drop_spares_of(&evicted);
         }
     }
 
     pub fn remove(&self, checkpoint: &Checkpoint) {
         let removed = self.tree.lock().remove(checkpoint);
-        self.dismiss(&removed);
+        self.drop_spares_of(&removed);
     }
 
     /// Counts a program whose result the checkpoint may have changed. Most often the program has a
@@ -185,10 +188,10 @@ impl Checkpoints {
 
     pub fn refuse(&self, opening: Opening, reason: Declined) {
         let removed = self.tree.lock().refuse(opening, reason);
-        self.dismiss(&removed);
+        self.drop_spares_of(&removed);
     }
 
-    /// Tells whether there were any.
+    /// Drops all checkpoints and spares, and tells whether there were any.
     pub fn drop_all(&self) -> bool {
         let (_, processes) = self.held();
         self.shrink_to(Size::default(), 0);
@@ -197,11 +200,11 @@ impl Checkpoints {
 
     fn shrink_to(&self, most: Size, most_spares: usize) {
         let evicted = self.tree.lock().shrink_to(most);
-        self.dismiss(&evicted);
+        self.drop_spares_of(&evicted);
         self.keep_spares(most_spares);
     }
 
-    /// The oldest go.
+    /// Drops the oldest spares until at most `most` remain.
     fn keep_spares(&self, most: usize) {
         let mut spares = self.spares.lock();
         let excess = spares.len().saturating_sub(most);
@@ -210,7 +213,8 @@ impl Checkpoints {
         drop(oldest);
     }
 
-    fn dismiss(&self, gone: &[Checkpoint]) {
+    /// Drops the spares of checkpoints that have left the tree.
+    fn drop_spares_of(&self, gone: &[Checkpoint]) {
         let is_gone =
             |(of, _): &mut (Checkpoint, Fork)| gone.iter().any(|gone| Arc::ptr_eq(gone, of));
         let spares: Vec<_> = self.spares.lock().extract_if(.., is_gone).collect();
@@ -229,16 +233,15 @@ impl Checkpoints {
     /// Forks ahead of the next request, so that the page faults fall on a core that is idle now.
     /// There are at most `most` spares then, as each takes memory.
     pub fn prepare_spare(&self, checkpoint: &Checkpoint, most: usize, time_left: TimeLeft) {
-        // A spare that is not used slows the compile beside it, so the need must have recurred.
+        // A spare that is not used slows the compile beside it, so one is made only when two
+        // compiles in a row have ended at this checkpoint.
         let before = std::mem::replace(&mut *self.latest.lock(), Arc::downgrade(checkpoint));
         let most = most.min(self.budget().spares);
         if before.as_ptr() != Arc::as_ptr(checkpoint) || most == 0 {
             return;
         }
         let Ok(spare) = checkpoint.process.forker.fork(true, time_left) else { return };
-        let mut spares = self.spares.lock();
-        spares.push((checkpoint.clone(), spare));
-        drop(spares);
+        self.spares.lock().push((checkpoint.clone(), spare));
         self.keep_spares(most);
     }
 }
@@ -249,6 +252,7 @@ impl From<Budget> for Size {
     }
 }
 
+/// Fails unless the program's macros and in-memory headers agree with what the checkpoint has read.
 fn check_fit(
     checkpoint: &Checkpoint,
     program: &Program,

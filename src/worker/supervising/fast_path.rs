@@ -2,7 +2,7 @@
 
 use super::checkpoints::{Checkpoint, Checkpoints, Recalled, RootClaim, Search};
 use super::recovery::Setback;
-use super::route::{self, Ambition, Choice, Route, Stock};
+use super::route::{self, Ambition, Choice, Inventory, Route};
 use super::zygote::Zygote;
 use crate::codec::digest;
 use crate::compiler::stage::Stage;
@@ -32,8 +32,8 @@ pub struct FastPath<'a> {
     prunes_libraries: bool,
 }
 
-/// How an attempt sets out.
-pub struct Start<'a> {
+/// Where an attempt starts, and with which order.
+pub struct StartingPoint<'a> {
     pub route: Route,
     pub checkpoint: Option<Checkpoint>,
     pub root_claim: Option<RootClaim<'a>>,
@@ -43,7 +43,7 @@ pub struct Start<'a> {
     pub declined: Option<Declined>,
 }
 
-impl Start<'_> {
+impl StartingPoint<'_> {
     pub fn plain(declined: Option<Declined>) -> Self {
         Self { route: Route::Plain, checkpoint: None, root_claim: None, order: None, declined }
     }
@@ -52,7 +52,8 @@ impl Start<'_> {
 impl<'a> FastPath<'a> {
     pub fn new(
         checkpoints: &'a Checkpoints,
-        (request, compile): (&'a Arc<Request>, &'a Compile),
+        request: &'a Arc<Request>,
+        compile: &'a Compile,
         zygote: &Zygote,
         broken: &[Assumption],
     ) -> Result<Self, Declined> {
@@ -83,8 +84,8 @@ impl<'a> FastPath<'a> {
         let prunes_libraries = eligibility::for_pruning(compile, broken)
             && !checkpoints.too_pruned.lock().contains(&pruned);
         let root = if prunes_libraries { pruned } else { whole };
-        let (name, text) = (source.name.clone(), macros.taken_out_of(&source.text).into());
-        let program = Arc::new(Program { root, name, text, macros });
+        let text = macros.taken_out_of(&source.text).into();
+        let program = Arc::new(Program { root, name: source.name.clone(), text, macros });
         let agreement = checkpoints.recent.lock().agreement(&program);
         Ok(Self {
             checkpoints,
@@ -99,7 +100,11 @@ impl<'a> FastPath<'a> {
         })
     }
 
-    pub fn start(&self, ambition: Ambition, time_left: TimeLeft) -> Result<Start<'a>, Setback> {
+    pub fn start(
+        &self,
+        ambition: Ambition,
+        time_left: TimeLeft,
+    ) -> Result<StartingPoint<'a>, Setback> {
         let (checkpoints, program) = (self.checkpoints, &self.program);
         loop {
             let refusal = checkpoints.tree.lock().refusal(program);
@@ -107,15 +112,15 @@ impl<'a> FastPath<'a> {
             let root_claim = checkpoints.claim_missing_root(program.root);
             let is_root_only = ambition == Ambition::RootOnly;
             let search = checkpoints.search(program, &self.stage, is_root_only, time_left)?;
-            let stock = Stock {
+            let inventory = Inventory {
                 is_root_refused: refusal.as_ref().is_some_and(|(opening, _)| opening.slot == 0),
                 deepest: search.deepest.as_ref().map(|found| found.opening.slot),
                 is_root_under_way: root_claim.is_none(),
             };
             let (refused, reason) = refusal.unzip();
-            match route::choose(stock) {
+            match route::choose(inventory) {
                 Choice::WaitForRoot => checkpoints.wait_for_root(program.root, time_left)?,
-                Choice::Take(Route::Plain) => return Ok(Start::plain(reason)),
+                Choice::Take(Route::Plain) => return Ok(StartingPoint::plain(reason)),
                 Choice::Take(route) => {
                     let refused = refused.map(|opening| opening.cut.offset);
                     let refused = if is_root_only { Some(0) } else { refused };
@@ -131,7 +136,7 @@ impl<'a> FastPath<'a> {
                     let declined = reason.or(search.passed_over).or(left_out);
                     let checkpoint = search.deepest;
                     let order = Some(Order::Compile(plan));
-                    return Ok(Start { route, checkpoint, root_claim, order, declined });
+                    return Ok(StartingPoint { route, checkpoint, root_claim, order, declined });
                 }
             }
         }
@@ -148,13 +153,18 @@ impl<'a> FastPath<'a> {
 
     /// Where to leave checkpoints, all before `refused`, and why there are no more.
     fn steps(&self, search: &Search, refused: Option<usize>) -> (Vec<Step>, Option<Declined>) {
-        let (start, text) = (self.opening(search), &self.program.text);
+        let start = self.opening(search);
+        let text = &self.program.text;
         let mut left_out = self.openings.reason().cloned();
-        let unsteady = search.unsteady_from(&self.checkpoints.recent.lock());
+        let volatile = search.volatile_from(&self.checkpoints.recent.lock());
         let mut steps = plan::steps(text, &start, self.agreement, &self.openings, refused);
         steps.retain(|Step { cut, .. }| {
-            cut.offset < unsteady
-                && parts::check_warnings(text, *cut).map_err(|why| left_out = Some(why)).is_ok()
+            if cut.offset >= volatile {
+                return false;
+            }
+            let Err(reason) = parts::check_warnings(text, *cut) else { return true };
+            left_out = Some(reason);
+            false
         });
         if start.slot == 0 && self.has_forced_includes() && refused != Some(0) {
             steps.insert(0, Step::default());
@@ -162,8 +172,8 @@ impl<'a> FastPath<'a> {
         (steps, left_out)
     }
 
-    /// A macro that comes too early costs a later program its opening, but one that comes too late
-    /// costs this one a second parse.
+    /// Chooses the step that defines each macro. If that is too early, a program with another value
+    /// cannot share the opening. If it is too late, this program must be parsed again.
     fn place_macros(
         &self,
         steps: &mut [Step],
@@ -171,7 +181,8 @@ impl<'a> FastPath<'a> {
         ambition: Ambition,
         time_left: TimeLeft,
     ) {
-        let (program, Compile { source, options, .. }) = (&self.program, self.compile);
+        let program = &self.program;
+        let Compile { source, options, .. } = self.compile;
         if steps.is_empty() || program.macros.is_empty() {
             return;
         }

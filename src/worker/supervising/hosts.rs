@@ -25,7 +25,8 @@ pub struct Host {
 }
 
 impl Host {
-    /// As of the last look. Its forked children may keep its channels open.
+    /// As of the last [`Hosts::is_anyone_left`]. A channel cannot tell this, as the host's forked
+    /// children may keep it open.
     pub fn has_ended(&self) -> bool {
         self.has_ended.load(Relaxed)
     }
@@ -44,7 +45,7 @@ pub fn stat(process: i32) -> Option<Stat> {
     Stat::from_file(format!("/proc/{process}/stat")).ok()
 }
 
-/// A host's claim on the supervisor's staying.
+/// How long the supervisor stays for one host.
 #[derive(Clone, Copy, Debug)]
 struct Lease {
     /// `None` is for ever.
@@ -76,16 +77,17 @@ impl Hosts {
         host
     }
 
-    /// Until then, a host has no claim beyond its jobs.
+    /// Extends the host's lease to `idle` from now. Without one, only its jobs keep the supervisor.
     pub fn stay_for(&self, host: &Arc<Host>, idle: Duration) {
         for (_, lease) in self.0.lock().iter_mut().filter(|(known, _)| Arc::ptr_eq(known, host)) {
             lease.until = Instant::now().checked_add(idle);
         }
     }
 
-    /// Looks which hosts have ended, and tells whether any still wants the supervisor.
+    /// Checks which hosts have ended, and tells whether any still wants the supervisor.
     pub fn is_anyone_left(&self, linger: Duration) -> bool {
-        let (mut hosts, now) = (self.0.lock(), Instant::now());
+        let mut hosts = self.0.lock();
+        let now = Instant::now();
         hosts.retain_mut(|(host, lease)| {
             if !host.has_ended() && !host.is_alive() {
                 host.has_ended.store(true, Relaxed);

@@ -46,15 +46,16 @@ impl Intake {
 
 impl Supervisor {
     pub(super) fn take(&self, channel: Channel, process: i32, view: Option<Arc<View>>) {
-        let (host, mut backlog) = (self.hosts.find_or_add(process), self.intake.backlog.lock());
-        backlog.retain(|waiting| !waiting.channel.is_spent());
+        let host = self.hosts.find_or_add(process);
+        let mut backlog = self.intake.backlog.lock();
+        backlog.retain(|waiting| !waiting.channel.is_closed());
         // A host that a shared supervisor hangs up on turns to a private one.
         if view.is_none() || backlog.len() < self.checkpoints.budget().backlog {
             backlog.push_back(Arrival { channel, host, view, is_admitted: OnceLock::new() }.into());
         }
     }
 
-    /// Gives waiting jobs the threads that can be had.
+    /// Starts threads for waiting jobs, as far as the budget and the system allow.
     pub(super) fn dispatch<'a>(&'a self, scope: &'a Scope<'a, '_>) {
         let intake = &self.intake;
         while intake.threads() < self.checkpoints.budget().jobs
@@ -67,7 +68,7 @@ impl Supervisor {
                 intake.backlog.lock().push_front(first);
                 break;
             }
-            // No job will end and free a thread.
+            // No running job will free a thread, so the main thread does this one.
             self.do_job(&first);
         }
         // A host waits for its answer as long as it takes, but not for the handshake.
@@ -84,7 +85,10 @@ impl Supervisor {
         };
         intake.threads.fetch_add(1, Relaxed);
         let started = thread::Builder::new().spawn_scoped(scope, work);
-        started.inspect_err(|_| _ = intake.threads.fetch_sub(1, Relaxed)).is_ok()
+        if started.is_err() {
+            intake.threads.fetch_sub(1, Relaxed);
+        }
+        started.is_ok()
     }
 
     fn do_job(&self, arrival: &Arrival) {

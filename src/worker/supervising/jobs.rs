@@ -14,19 +14,20 @@ use std::thread;
 
 impl Supervisor {
     pub(super) fn work(&self, job: &Job, watch: &Watch) {
-        let (host, store) = (watch.host, Store::open_existing(&job.cache));
+        let host = watch.host;
+        let store = Store::open_existing(&job.cache);
         let reply = |reply| watch.reply(&reply);
         match &job.work {
             Work::Serve(request, way) => {
                 let served = self.serve(request, *way, &store, watch);
                 watch.return_permit();
-                let (answer, spent) =
+                let (answer, used_forks) =
                     served.unwrap_or_else(|setback| (answer_to(setback), Vec::new()));
                 reply(answer);
                 if *way == Way::Fast && job.cache.keeps_results {
                     nearest::remember(&store, request);
                 }
-                spent.into_iter().for_each(Fork::let_finish);
+                used_forks.into_iter().for_each(Fork::let_finish);
             }
             Work::Identify(context) => {
                 let zygote = self.zygotes.loaded(context, watch);
@@ -50,7 +51,9 @@ impl Supervisor {
                 {
                     *host.failed_upload.lock() = Some(format!("earlier upload: {error}"));
                 }
-                store.needs_eviction().then(|| store.evict());
+                if store.needs_eviction() {
+                    store.evict();
+                }
             }
         }
     }
@@ -63,7 +66,7 @@ impl Supervisor {
         watch: &Watch,
     ) -> Result<(Reply, Vec<Fork>), Setback> {
         let zygote = self.zygotes.loaded(&request.context, watch)?;
-        let broken = &probes::broken(self, &zygote, (&request.context, store), watch)?;
+        let broken = &probes::broken(self, &zygote, &request.context, store, watch)?;
         if broken.contains(&Assumption::MemoryFiles) {
             let why = format!("the probe of {} fails", Assumption::MemoryFiles);
             return Ok((Reply::Unfit(why), Vec::new()));
@@ -85,14 +88,14 @@ impl Supervisor {
             (_, 1..4) => Ambition::RootOnly,
             _ => Ambition::Full,
         };
-        let (mut outcome, spent) = server.serve(request, zygote.clone(), ambition)?;
+        let (mut outcome, used_forks) = server.serve(request, zygote.clone(), ambition)?;
         if broken.contains(&Assumption::FileRecord) || broken.contains(&Assumption::Clock) {
             outcome.inputs = None;
         } else if way == Way::Fast {
             outcome.toolchain = zygote.identity(store).ok();
         }
         outcome.remarks.extend(watch.host.failed_upload.lock().take());
-        Ok((Reply::Served(outcome.into()), spent))
+        Ok((Reply::Served(outcome.into()), used_forks))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Where an attempt at a link starts. `compiling/linking.rs` says what its root is.
 
 use super::checkpoints::Checkpoints;
-use super::fast_path::Start;
+use super::fast_path::StartingPoint;
 use super::route::Route;
 use super::zygote::Zygote;
 use crate::codec::digest;
@@ -27,8 +27,12 @@ pub fn program(
             &link.target,
             options,
         ));
-        let (name, text, macros) = Default::default();
-        Arc::new(Program { root, name, text, macros })
+        Arc::new(Program {
+            root,
+            name: Default::default(),
+            text: Arc::default(),
+            macros: Default::default(),
+        })
     })
 }
 
@@ -37,16 +41,16 @@ pub fn start<'a>(
     checkpoints: &'a Checkpoints,
     request: &Arc<Request>,
     program: &Program,
-) -> Start<'a> {
+) -> StartingPoint<'a> {
     let root_claim = checkpoints.claim_missing_root(program.root);
     let mut tree = checkpoints.tree.lock();
     let checkpoint = tree.candidates(program).pop().inspect(|root| tree.mark_used(root));
     let route = match (&checkpoint, &root_claim) {
         (Some(_), _) => Route::FromRoot,
         (None, Some(_)) => Route::NewRoot,
-        (None, None) => return Start::plain(None),
+        (None, None) => return StartingPoint::plain(None),
     };
-    Start {
+    StartingPoint {
         route,
         checkpoint,
         root_claim,

@@ -1,5 +1,7 @@
 //! The supervisor. It takes its hosts' jobs, each on a thread, and owns every other process.
 
+#![forbid(unsafe_code)]
+
 mod attempt;
 mod budget;
 mod checkpoints;
@@ -14,12 +16,10 @@ mod process;
 mod recovery;
 mod route;
 mod serving;
-mod startup;
 mod watch;
 mod zygote;
 
-pub use startup::forget_the_host;
-
+use super::startup::JobSource;
 use crate::error::{Error, ErrorKind};
 use crate::protocol::{Channel, FOREVER, TimeLeft, View, handshake};
 use budget::{Budget, Supply};
@@ -29,7 +29,6 @@ use intake::Intake;
 use parking_lot::{Mutex, MutexGuard};
 use permits::Permits;
 use rustix::event::{PollFd, PollFlags, poll};
-use startup::Door;
 use std::io;
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
@@ -38,7 +37,7 @@ use std::time::{Duration, Instant};
 use watch::Watch;
 use zygote::Zygotes;
 
-/// How often the main thread looks whether the hosts are still there.
+/// How often the main thread checks whether the hosts are still alive.
 const TICK: Duration = Duration::from_millis(200);
 const BUDGET_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -51,23 +50,27 @@ struct Supervisor {
     zygotes: Zygotes,
 }
 
-pub fn main(control: Channel, first_host: i32) -> io::Result<()> {
-    let Some(door) = startup::detach(control)? else { return Ok(()) };
+pub fn main(source: JobSource, first_host: i32) {
     let supervisor = &Supervisor::default();
+    // Kills from before this supervisor must not count as new.
     watch::has_seen_a_new_oom_kill();
     supervisor.revise_budget();
     supervisor.hosts.stay_for(&supervisor.hosts.find_or_add(first_host), LINGER);
     thread::scope(|scope| {
-        match door {
-            Door::Shared(listener, view) => supervisor.serve_all(scope, &listener, &view.into()),
-            Door::Private(control, ids) => supervisor.serve_one(scope, &control, first_host, ids),
+        match source {
+            JobSource::Shared(listener, view) => {
+                supervisor.serve_all(scope, &listener, &view.into())
+            }
+            JobSource::Private(control, ids) => {
+                supervisor.serve_one(scope, &control, first_host, ids)
+            }
         }
         supervisor.hosts.end_all();
     });
-    Ok(())
 }
 
 impl Supervisor {
+    /// Accepts jobs from any host that has this view.
     fn serve_all<'a>(
         &'a self,
         scope: &'a Scope<'a, '_>,
@@ -92,6 +95,7 @@ impl Supervisor {
         });
     }
 
+    /// Takes jobs from the one host at the other end of `control`.
     fn serve_one<'a>(
         &'a self,
         scope: &'a Scope<'a, '_>,
@@ -139,6 +143,7 @@ impl Supervisor {
 
     fn revise_budget(&self) {
         let (bytes, processes) = self.checkpoints.held();
+        // Each job has a thread and a fork.
         let supply = Supply::measure(bytes, processes + 2 * self.intake.threads());
         self.checkpoints.set_budget(Budget::of(supply));
     }
@@ -148,7 +153,7 @@ fn cannot_start(cause: impl std::fmt::Display) -> Error {
     ErrorKind::Unavailable.because(format!("cannot start the compiler's process: {cause}"))
 }
 
-/// `None` if `time_left` ends first.
+/// Locks the mutex, or returns `None` if the time runs out first.
 fn lock_within<'a, T>(mutex: &'a Mutex<T>, time_left: TimeLeft) -> Option<MutexGuard<'a, T>> {
     loop {
         if let Some(guard) = mutex.try_lock_for(time_left()?) {

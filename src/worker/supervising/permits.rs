@@ -19,7 +19,7 @@ pub struct Applicant {
     pub cores: Vec<usize>,
     pub has_own_limit: bool,
     /// It has lacked memory or a process, and waits until no other compile runs.
-    pub needs_solitude: bool,
+    pub is_exclusive: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -30,13 +30,14 @@ struct Ticket {
     since: Instant,
 }
 
-/// Both lists are in the order of coming.
+/// Both lists are in order of arrival.
 #[derive(Default)]
 struct Queue {
     running: Vec<Ticket>,
     waiting: Vec<Ticket>,
     issued: u64,
-    /// How many the cgroup's quota and the free memory allow. It is measured again after a pause.
+    /// How many compiles the cgroup's quota and the free memory allow. It is measured again
+    /// whenever the queue has been empty.
     most: OnceCell<usize>,
 }
 
@@ -52,9 +53,9 @@ impl Queue {
 
     /// The number of the waiting ticket that may run now. The host with the fewest permits is first.
     fn next(&self, capacity: impl Fn() -> usize, now: Instant) -> Option<u64> {
-        let needs_solitude = |ticket: &&Ticket| ticket.applicant.needs_solitude;
+        let is_exclusive = |ticket: &&Ticket| ticket.applicant.is_exclusive;
         if self.running.is_empty() {
-            let first = self.waiting.iter().find(needs_solitude).or(self.waiting.first());
+            let first = self.waiting.iter().find(is_exclusive).or(self.waiting.first());
             return first.map(|ticket| ticket.number);
         }
         let held = |ticket: &Ticket| {
@@ -65,11 +66,11 @@ impl Queue {
         };
         let is_old = |ticket: &Ticket| now - ticket.since >= LONGEST_WAIT;
         let young = self.running.iter().filter(|ticket| !is_old(ticket)).count();
-        let is_draining = self.tickets().any(|ticket| needs_solitude(&ticket));
+        let is_draining = self.tickets().any(|ticket| is_exclusive(&ticket));
         let may_run = |ticket: &&Ticket| match held(ticket) {
-            _ if needs_solitude(ticket) => false,
+            _ if is_exclusive(ticket) => false,
             0 if is_old(ticket) => true,
-            0 if young < capacity() && !needs_solitude(&&self.running[0]) => true,
+            0 if young < capacity() && !is_exclusive(&&self.running[0]) => true,
             _ if is_draining => false,
             _ => ticket.applicant.has_own_limit || self.running.len() < capacity(),
         };
@@ -77,7 +78,7 @@ impl Queue {
         first.map(|ticket| ticket.number)
     }
 
-    /// How long it is until a ticket grows old, which is all that changes without a notice.
+    /// How long it is until a ticket grows old, the only change that wakes no waiter.
     fn time_to_next_change(&self, now: Instant) -> Duration {
         let left = self.tickets().filter_map(|ticket| LONGEST_WAIT.checked_sub(now - ticket.since));
         left.min().unwrap_or(LONGEST_WAIT)
@@ -159,7 +160,7 @@ mod tests {
     use super::*;
 
     /// A ticket is its host's letter, in capitals if it is old. `!` says that the host has its own
-    /// limit, and `.` that the compile needs solitude.
+    /// limit, and `.` that the compile must run alone.
     #[test]
     fn the_next_permit_goes_to_the_host_with_the_fewest() {
         let start = Instant::now();
@@ -170,7 +171,7 @@ mod tests {
                 host: text.as_bytes()[0].to_ascii_lowercase().into(),
                 cores: Vec::new(),
                 has_own_limit: text.ends_with('!'),
-                needs_solitude: text.ends_with('.'),
+                is_exclusive: text.ends_with('.'),
             },
             since: if text.starts_with(char::is_uppercase) { start } else { now },
         };

@@ -46,7 +46,8 @@ const BARE: &str = "--hiprtc-no-builtin-header -nogpuinc -nogpulib";
 pub fn broken(
     supervisor: &Supervisor,
     zygote: &Zygote,
-    (context, store): (&Context, &Store),
+    context: &Context,
+    store: &Store,
     watch: &Watch,
 ) -> Result<Vec<Assumption>> {
     if zygote.is_tested() {
@@ -64,7 +65,7 @@ pub fn broken(
         return Ok(known.insert(stored).clone());
     }
     let broken = run_all(supervisor, context, watch)?;
-    // A probe that the machine has disturbed can only find too much, but that must not be kept.
+    // A kill or a shortage can make a probe fail wrongly. That is safe, but must not be stored.
     if !watch.was_disturbed.get() {
         key.iter().for_each(|key| store.put(Kind::Note, key, &broken));
         *known = Some(broken.clone());
@@ -81,7 +82,8 @@ pub fn run_all(
     for name in COMGR_DEBUGGING.into_iter().chain(["SOURCE_DATE_EPOCH"]) {
         context.environment.remove(name.as_bytes());
     }
-    let (checkpoints, mut broken) = (&Checkpoints::default(), Vec::new());
+    let checkpoints = &Checkpoints::default();
+    let mut broken = Vec::new();
     for (assumption, probe) in PROBES {
         let server = Server { supervisor, checkpoints, broken: &broken, watch };
         if !probe(&Prober { server, context: &context })? {
@@ -212,7 +214,7 @@ fn pruning(prober: &Prober) -> Result<bool> {
     Ok(serves_from_a_root(prober, KERNEL, &[])? && serves_from_a_root(prober, rare, &[])?)
 }
 
-/// It does without what rests on the assumptions that are probed `later`.
+/// The assumptions in `later` have not been probed yet, and so count as broken.
 fn serves_from_a_root(prober: &Prober, text: &str, later: &[Assumption]) -> Result<bool> {
     let broken = &[prober.server.broken, later].concat();
     let prober = Prober { server: Server { broken, ..prober.server }, ..*prober };

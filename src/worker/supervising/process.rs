@@ -40,10 +40,13 @@ impl Process {
     }
 
     pub fn kill(&self) {
-        let _ = self.0.map(|id| kill_process(id, Signal::KILL));
+        if let Some(id) = self.0 {
+            let _ = kill_process(id, Signal::KILL);
+        }
     }
 
-    /// All children start from one thread that never ends, as they are killed when theirs does.
+    /// Starts a child from a thread that never ends, as its parent-death signal comes when the
+    /// thread that started it exits.
     pub fn spawn(command: Command) -> io::Result<Self> {
         type Order = (Command, mpsc::Sender<io::Result<u32>>);
         static SPAWNER: Mutex<Option<mpsc::Sender<Order>>> = Mutex::new(None);
@@ -64,7 +67,7 @@ impl Process {
         Ok(Self::adopt(id.recv().map_err(io::Error::other)?? as i32))
     }
 
-    /// For one that has closed its channel: how it ended.
+    /// Reaps the process, which must have closed its channel or been killed.
     pub fn wait(&mut self) -> ExitStatus {
         let status = self
             .0
@@ -117,7 +120,7 @@ impl Forker {
 }
 
 impl Fork {
-    /// After its last report it may still note which pages it used.
+    /// Gives it a moment to record its working set, which it does after its final reply.
     pub fn let_finish(self) {
         self.channel.is_readable(Duration::from_millis(100));
     }

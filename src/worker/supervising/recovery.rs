@@ -5,6 +5,7 @@ use crate::error::{Error, ErrorKind};
 use crate::machine::{self, limits};
 use crate::reuse::Declined;
 use crate::worker::messages::Objection;
+use bstr::BString;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -17,10 +18,15 @@ const MOST_ATTEMPTS: usize = 16;
 pub const NO_FORKS: &str =
     "this system cannot fork with CLONE_PARENT, as under user-mode emulation";
 
+/// Why an attempt gave no outcome.
 #[derive(Clone, Debug)]
 pub enum Setback {
     /// The zygote or the checkpoint that was to fork is gone.
     ForkerLost,
+    /// A new zygote died while it loaded this library.
+    ZygoteDied {
+        comgr: BString,
+    },
     /// There is too little memory, or no process or descriptor is left. The error names the limit.
     Shortage(Error),
     /// The system does not know our kind of fork, as under user-mode emulation.
@@ -28,9 +34,9 @@ pub enum Setback {
     /// No other attempt would fare better.
     Failed(Error),
     Objection(Objection, Declined),
-    /// From outside.
+    /// The fork was killed by a signal from outside.
     Killed(ExitStatus),
-    /// With the compiler's last words.
+    /// The fork crashed. The text is the end of what it printed.
     Crashed(ExitStatus, String),
     Cancelled,
 }
@@ -52,7 +58,7 @@ pub enum Repair {
 /// The attempts of one request.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Attempts {
-    /// Of the next.
+    /// How much the next attempt may reuse.
     pub ambition: Ambition,
     count: usize,
     has_lost_a_process: bool,
@@ -64,7 +70,7 @@ impl Attempts {
     }
 }
 
-/// There is no next attempt if the request fails with this setback.
+/// Returns what to repair, and the next attempt, or `None` if the request fails with this setback.
 pub fn recover(
     route: Route,
     setback: &Setback,
@@ -92,7 +98,7 @@ pub fn recover(
         ),
         Setback::Shortage(_) if is_last_chance => (Repair::None, None),
         Setback::Shortage(_) => (Repair::MakeRoom, again(Ambition::Frugal)),
-        Setback::Objection(_, ref reason) if reason.is_passing() => {
+        Setback::Objection(_, ref reason) if reason.is_transient() => {
             (Repair::None, again(Ambition::Plain))
         }
         Setback::Objection(objection, _) => {
@@ -107,7 +113,10 @@ pub fn recover(
         Setback::Killed(_) => (Repair::None, once_more(Ambition::Full)),
         Setback::Crashed(..) if route == Route::Plain => (Repair::None, None),
         Setback::Crashed(..) => (Repair::RefuseNextCut, again(Ambition::Plain)),
-        Setback::ForkUnsupported | Setback::Failed(_) | Setback::Cancelled => (Repair::None, None),
+        Setback::ZygoteDied { .. }
+        | Setback::ForkUnsupported
+        | Setback::Failed(_)
+        | Setback::Cancelled => (Repair::None, None),
     }
 }
 
@@ -130,15 +139,15 @@ impl Setback {
     }
 
     /// Whether the machine is to blame, and not the program or the compiler.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         match self {
             Self::ForkerLost | Self::Shortage(_) | Self::Killed(_) => true,
-            Self::Objection(_, reason) => reason.is_passing(),
+            Self::Objection(_, reason) => reason.is_transient(),
             _ => false,
         }
     }
 
-    /// For `HIPRTC_LOG`, if another attempt follows.
+    /// The reason that `HIPRTC_LOG` gives, if another attempt follows.
     pub fn reason(&self) -> Option<Declined> {
         match self {
             Self::ForkerLost => Some(Declined::Lost),
@@ -151,11 +160,14 @@ impl Setback {
         }
     }
 
-    /// For the log, if none does.
+    /// The caller's status and log, if no attempt follows.
     pub fn into_error(self) -> Error {
         let failed = |cause: String| ErrorKind::Compilation.because(cause);
         match self {
             Self::ForkerLost => super::cannot_start("it keeps being killed"),
+            Self::ZygoteDied { comgr } => {
+                failed(format!("the worker crashed or was killed twice as it loaded {comgr}"))
+            }
             Self::Shortage(error) | Self::Failed(error) => error,
             Self::ForkUnsupported => super::cannot_start(NO_FORKS),
             Self::Objection(_, reason) => failed(reason.to_string()),
@@ -250,6 +262,16 @@ mod tests {
         assert_eq!(
             attempts.take(100).filter(|one| one.ambition == Full).count(),
             MOST_FAST_ATTEMPTS
+        );
+    }
+
+    #[test]
+    fn to_the_caller_a_dead_zygote_is_a_failed_compile() {
+        let error = Setback::ZygoteDied { comgr: "a.so".into() }.into_error();
+        assert_eq!(error.kind(), ErrorKind::Compilation);
+        assert_eq!(
+            error.log(),
+            "error: the worker crashed or was killed twice as it loaded a.so\n"
         );
     }
 }

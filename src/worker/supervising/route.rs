@@ -23,7 +23,7 @@ pub enum Route {
 
 /// What the supervisor has for a program.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Stock {
+pub struct Inventory {
     pub is_root_refused: bool,
     /// The slot of the deepest checkpoint that fits. A root's is 0.
     pub deepest: Option<usize>,
@@ -34,16 +34,16 @@ pub struct Stock {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Choice {
     Take(Route),
-    /// That is sooner done than parsing the built-in header again.
+    /// Waiting is quicker than parsing the built-in header again.
     WaitForRoot,
 }
 
-pub fn choose(stock: Stock) -> Choice {
-    match stock.deepest {
-        _ if stock.is_root_refused => Choice::Take(Route::Plain),
+pub fn choose(inventory: Inventory) -> Choice {
+    match inventory.deepest {
+        _ if inventory.is_root_refused => Choice::Take(Route::Plain),
         Some(0) => Choice::Take(Route::FromRoot),
         Some(_) => Choice::Take(Route::FromOpening),
-        None if stock.is_root_under_way => Choice::WaitForRoot,
+        None if inventory.is_root_under_way => Choice::WaitForRoot,
         None => Choice::Take(Route::NewRoot),
     }
 }
@@ -63,8 +63,8 @@ mod tests {
             (true, Some(0), false, Take(Route::Plain)),
             (true, None, true, Take(Route::Plain)),
         ] {
-            let stock = Stock { is_root_refused, deepest, is_root_under_way };
-            assert_eq!(choose(stock), expected, "{stock:?}");
+            let inventory = Inventory { is_root_refused, deepest, is_root_under_way };
+            assert_eq!(choose(inventory), expected, "{inventory:?}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::attempt::Position;
 use super::checkpoints::Checkpoints;
-use super::fast_path::{FastPath, Start};
+use super::fast_path::{FastPath, StartingPoint};
 use super::process::Fork;
 use super::recovery::{Attempts, Repair, Setback, recover};
 use super::route::{Ambition, Route};
@@ -26,7 +26,7 @@ pub struct Server<'a> {
     pub watch: &'a Watch<'a>,
 }
 
-/// A request on its way.
+/// The state of one request, across its attempts.
 struct Serving<'a> {
     server: Server<'a>,
     request: &'a Arc<Request>,
@@ -35,7 +35,7 @@ struct Serving<'a> {
     fast_path: Option<Result<FastPath<'a>, Declined>>,
     link: Option<Arc<Program>>,
     remarks: Vec<String>,
-    spent: Vec<Fork>,
+    used_forks: Vec<Fork>,
 }
 
 /// How far an attempt has come.
@@ -46,7 +46,7 @@ struct Progress<'a> {
 }
 
 impl<'a> Server<'a> {
-    /// It gives the forks back too, to be reaped after the reply. Any other setback than
+    /// Returns the forks too, to be reaped after the reply. Any setback but
     /// [`Setback::ForkUnsupported`] ends up in the outcome's log.
     pub fn serve(
         self,
@@ -54,15 +54,21 @@ impl<'a> Server<'a> {
         zygote: Arc<Zygote>,
         ambition: Ambition,
     ) -> Result<(Outcome, Vec<Fork>), Setback> {
-        let (remarks, spent) = Default::default();
-        let mut serving =
-            Serving { server: self, request, zygote, fast_path: None, link: None, remarks, spent };
+        let mut serving = Serving {
+            server: self,
+            request,
+            zygote,
+            fast_path: None,
+            link: None,
+            remarks: Vec::new(),
+            used_forks: Vec::new(),
+        };
         let outcome = match serving.run(ambition) {
             Ok(outcome) => outcome,
             Err(Setback::ForkUnsupported) => return Err(Setback::ForkUnsupported),
             Err(setback) => Outcome::new(ServedBy::Plain, Err(setback.into_error())),
         };
-        Ok((Outcome { remarks: serving.remarks, ..outcome }, serving.spent))
+        Ok((Outcome { remarks: serving.remarks, ..outcome }, serving.used_forks))
     }
 }
 
@@ -77,9 +83,9 @@ impl<'a> Serving<'a> {
                 Err(setback) => setback,
             };
             let watch = self.server.watch;
-            watch.was_disturbed.update(|so_far| so_far || setback.is_passing());
+            watch.was_disturbed.update(|so_far| so_far || setback.is_transient());
             let (repair, next) = recover(progress.route, &setback, attempts, watch.is_alone());
-            self.spent.clear();
+            self.used_forks.clear();
             self.repair(repair, setback.reason().unwrap_or(Declined::Lost), progress)?;
             let Some(next) = next else { return Err(setback) };
             self.remark("started again", setback.reason());
@@ -93,7 +99,8 @@ impl<'a> Serving<'a> {
         progress: &mut Progress<'a>,
     ) -> Result<Outcome, Setback> {
         let Server { supervisor, checkpoints, watch, .. } = self.server;
-        let Start { route, checkpoint, root_claim, order, declined } = self.start(ambition)?;
+        let StartingPoint { route, checkpoint, root_claim, order, declined } =
+            self.start(ambition)?;
         let no_checkpoint = match route {
             Route::Plain => declined.as_ref().map(ToString::to_string),
             Route::NewRoot if self.link.is_some() => None,
@@ -111,7 +118,8 @@ impl<'a> Serving<'a> {
         *progress =
             Progress { route, position: Position { checkpoint, _root_claim: root_claim }, cuts };
 
-        let (start, time_left) = (Instant::now(), &|| watch.time_left());
+        let start = Instant::now();
+        let time_left = &|| watch.time_left();
         let mut fork = match &progress.position.checkpoint {
             Some(checkpoint) if let Some(spare) = checkpoints.take_spare(checkpoint) => spare,
             Some(checkpoint) => checkpoint.process.forker.fork(false, time_left)?,
@@ -138,7 +146,7 @@ impl<'a> Serving<'a> {
             }
         });
         let printed = fork.printed();
-        self.spent.push(fork);
+        self.used_forks.push(fork);
         let outcome = result?;
         progress.position.checkpoint.iter().for_each(|last| last.process.forget_doubts());
         let inputs = outcome.inputs.filter(|_| printed.is_empty() && self.request.is_repeatable());
@@ -146,31 +154,29 @@ impl<'a> Serving<'a> {
             .with_printed(printed))
     }
 
-    fn start(&mut self, ambition: Ambition) -> Result<Start<'a>, Setback> {
+    fn start(&mut self, ambition: Ambition) -> Result<StartingPoint<'a>, Setback> {
         let Server { checkpoints, broken, watch, .. } = self.server;
         let compile = match &self.request.task {
             Task::Compile(compile) if ambition > Ambition::Plain => compile,
             Task::Link(link) if ambition > Ambition::Plain => {
                 self.link = link_root::program(self.request, link, &self.zygote, broken);
                 let start = |program| link_root::start(checkpoints, self.request, program);
-                return Ok(self.link.as_deref().map_or(Start::plain(None), start));
+                return Ok(self.link.as_deref().map_or(StartingPoint::plain(None), start));
             }
-            _ => return Ok(Start::plain(None)),
+            _ => return Ok(StartingPoint::plain(None)),
         };
-        let examine = || FastPath::new(checkpoints, (self.request, compile), &self.zygote, broken);
+        let examine = || FastPath::new(checkpoints, self.request, compile, &self.zygote, broken);
         match self.fast_path.get_or_insert_with(examine) {
             Ok(fast_path) => fast_path.start(ambition, &|| watch.time_left()),
-            Err(reason) => Ok(Start::plain(Some(reason.clone()))),
+            Err(reason) => Ok(StartingPoint::plain(Some(reason.clone()))),
         }
     }
 
     fn program(&self) -> Option<&Arc<Program>> {
-        self.fast_path
-            .iter()
-            .flatten()
-            .next()
-            .map(|fast_path| &fast_path.program)
-            .or(self.link.as_ref())
+        match &self.fast_path {
+            Some(Ok(fast_path)) => Some(&fast_path.program),
+            _ => self.link.as_ref(),
+        }
     }
 
     fn repair(
@@ -182,15 +188,15 @@ impl<'a> Serving<'a> {
         let Server { supervisor, checkpoints, watch, .. } = self.server;
         let reached = progress.position.checkpoint.as_ref();
         let refuse = |slot, cut| {
-            let opening =
-                self.program().map(|program| Opening { slot, cut, ..Opening::root(program) });
-            opening.into_iter().for_each(|opening| checkpoints.refuse(opening, reason.clone()));
+            if let Some(program) = self.program() {
+                checkpoints.refuse(Opening { slot, cut, ..Opening::root(program) }, reason.clone());
+            }
         };
         match repair {
             Repair::ReplaceZygote => {
                 supervisor.zygotes.remove(&self.zygote);
-                (self.zygote, self.fast_path) =
-                    (supervisor.zygotes.loaded(&self.request.context, watch)?, None);
+                self.zygote = supervisor.zygotes.loaded(&self.request.context, watch)?;
+                self.fast_path = None;
             }
             Repair::DropCheckpoint | Repair::Heed(Objection::Stale) => {
                 reached.into_iter().for_each(|checkpoint| checkpoints.remove(checkpoint));
@@ -203,11 +209,9 @@ impl<'a> Serving<'a> {
             Repair::Heed(Objection::BadCut(cut)) => refuse(1, cut),
             Repair::RefuseNextCut => {
                 let offset = reached.map_or(usize::MAX, |reached| reached.opening.cut.offset);
-                progress
-                    .cuts
-                    .iter()
-                    .find(|cut| cut.offset > offset)
-                    .inspect(|cut| refuse(1, **cut));
+                if let Some(cut) = progress.cuts.iter().find(|cut| cut.offset > offset) {
+                    refuse(1, *cut);
+                }
             }
             Repair::Heed(Objection::Doubtful) => {
                 if let Some((checkpoint, program)) = reached.zip(self.program()) {

@@ -36,7 +36,7 @@ pub struct Watch<'a> {
     last_check: Cell<Instant>,
     /// The resident bytes of the fork, at the last check.
     size: Cell<u64>,
-    /// The limit for whose sake the watchdog has ended the fork.
+    /// The limit on memory that has made the watchdog end the fork.
     exceeded: Cell<Option<limits::Limit>>,
     /// The machine, and not the compiler, has made an attempt fail.
     pub was_disturbed: Cell<bool>,
@@ -61,7 +61,7 @@ impl<'a> Watch<'a> {
                 host: host.process,
                 cores: attributes.cores.clone(),
                 has_own_limit: *has_own_limit,
-                needs_solitude: false,
+                is_exclusive: false,
             },
             permit: RefCell::default(),
             last_heartbeat: Cell::new((Instant::now(), 0)),
@@ -72,7 +72,7 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// Unless it has one.
+    /// Waits for a permit, unless the job has one.
     pub fn take_permit(&self) -> Result<(), Setback> {
         let has_one = self.permit.borrow().is_some();
         if has_one { Ok(()) } else { self.wait_for_permit(self.applicant.clone()) }
@@ -82,7 +82,7 @@ impl<'a> Watch<'a> {
     pub fn make_room(&self) -> Result<(), Setback> {
         self.return_permit();
         self.supervisor.checkpoints.drop_all();
-        self.wait_for_permit(Applicant { needs_solitude: true, ..self.applicant.clone() })?;
+        self.wait_for_permit(Applicant { is_exclusive: true, ..self.applicant.clone() })?;
         self.supervisor.checkpoints.drop_all();
         Ok(())
     }
@@ -101,18 +101,19 @@ impl<'a> Watch<'a> {
         self.permit.borrow().as_ref().is_some_and(|permit| permit.seniority() == Seniority::Alone)
     }
 
-    /// It lasts until the host hangs up.
+    /// A `TimeLeft` that runs out when the host hangs up or ends.
     pub fn time_left(&self) -> Option<Duration> {
         let has_hung_up = self.channel.is_readable(Duration::ZERO);
         (!has_hung_up && !self.host.has_ended()).then_some(HEARTBEAT)
     }
 
-    /// The same, and until memory runs out. It tells the host while the process works.
+    /// Like [`Self::time_left`], but it also runs out when `process` must end for lack of memory.
+    /// It sends the host a heartbeat as long as the process uses the processor.
     pub fn time_left_with(&self, process: &Process) -> Option<Duration> {
         if self.last_check.get().elapsed() >= WATCHDOG_INTERVAL {
             self.last_check.set(Instant::now());
-            let ((ticks, size), (told_at, told_ticks)) =
-                (process.usage(), self.last_heartbeat.get());
+            let (ticks, size) = process.usage();
+            let (told_at, told_ticks) = self.last_heartbeat.get();
             self.size.set(size);
             if let Some(limit) = self.limit_to_end_it_for() {
                 self.exceeded.set(Some(limit));

@@ -7,7 +7,6 @@ use super::{Watch, lock_within};
 use crate::cache::Store;
 use crate::codec::{BUILD_ID, Digest, as_path, digest, os_bytes};
 use crate::compiler::stage::TEMPORARY_ROOT;
-use crate::error::ErrorKind;
 use crate::model::assumptions::{TESTED_HIP, TESTED_LLVM};
 use crate::model::{Assumption, Context, Installation, cxx};
 use crate::protocol::{Broken, Channel, FOREVER, TimeLeft};
@@ -33,8 +32,8 @@ pub struct Zygote {
     pub serial: u64,
     pub forker: Forker,
     rocm: Installation,
-    loaded: OnceLock<Loaded>,
-    /// It is held by the one who waits for `loaded`.
+    loaded: OnceLock<Result<Toolchain, Setback>>,
+    /// Held by the thread that reads `loaded` from the control channel.
     loading: Mutex<()>,
     identity: Mutex<Option<Digest>>,
     /// The words of the built-in header, and other names that roots have turned out to need.
@@ -44,7 +43,7 @@ pub struct Zygote {
 }
 
 impl Zygotes {
-    /// One that has loaded COMGR. It is tried twice, as the cause of a failure may pass.
+    /// Returns a zygote that has loaded COMGR. It tries twice, as a failure may be transient.
     pub fn loaded(&self, context: &Context, watch: &Watch) -> Result<Arc<Zygote>, Setback> {
         self.load(context, watch).or_else(|setback| {
             if let Setback::Shortage(_) = setback {
@@ -56,16 +55,17 @@ impl Zygotes {
 
     fn load(&self, context: &Context, watch: &Watch) -> Result<Arc<Zygote>, Setback> {
         let zygote = self.find_or_start(context).map_err(|error| Setback::refused(&error))?;
-        // There is time for this while it loads.
+        // Read the built-in header while the zygote loads COMGR.
         zygote.root_names();
         match zygote.wait_until_loaded(&|| watch.time_left()).ok_or(Setback::Cancelled)? {
             Ok(_) => Ok(zygote),
-            Err(error) => Err(Setback::Failed(error.clone())),
+            Err(setback) => Err(setback.clone()),
         }
     }
 
     fn find_or_start(&self, context: &Context) -> io::Result<Arc<Zygote>> {
-        let (key, mut zygotes) = (Zygote::key(context), self.0.lock());
+        let key = Zygote::key(context);
+        let mut zygotes = self.0.lock();
         let known =
             zygotes.iter().position(|zygote| zygote.key == key).map(|at| zygotes.remove(at));
         let zygote = match known.filter(|zygote| !zygote.is_outdated()) {
@@ -126,19 +126,16 @@ impl Zygote {
         })
     }
 
-    /// `None` if `time_left` ends first.
-    fn wait_until_loaded(&self, time_left: TimeLeft) -> Option<&Loaded> {
+    /// Returns `None` if the time runs out first.
+    fn wait_until_loaded(&self, time_left: TimeLeft) -> Option<&Result<Toolchain, Setback>> {
         let _loading = lock_within(&self.loading, time_left)?;
         if let Some(loaded) = self.loaded.get() {
             return Some(loaded);
         }
-        let loaded = match self.forker.control.receive(time_left) {
-            Ok(loaded) => loaded,
+        let loaded = match self.forker.control.receive::<Loaded>(time_left) {
+            Ok(loaded) => loaded.map_err(Setback::Failed),
             Err(Broken::GaveUp) => return None,
-            Err(Broken::Closed) => Err(ErrorKind::Compilation.because(format!(
-                "the worker crashed or was killed twice as it loaded {}",
-                self.rocm.comgr
-            ))),
+            Err(Broken::Closed) => Err(Setback::ZygoteDied { comgr: self.rocm.comgr.clone() }),
         };
         Some(self.loaded.get_or_init(|| loaded))
     }
@@ -153,9 +150,10 @@ impl Zygote {
             && !self.toolchain().is_some_and(|own| own.libraries.are_untouched())
     }
 
+    /// Whether the suite has run on a compiler as new as this, so that it needs no probes.
     pub fn is_tested(&self) -> bool {
-        let (hip, llvm) =
-            (self.rocm.hip_version, self.toolchain().and_then(|own| own.llvm_version));
+        let hip = self.rocm.hip_version;
+        let llvm = self.toolchain().and_then(|own| own.llvm_version);
         (hip.major, hip.minor) <= TESTED_HIP && llvm.is_none_or(|llvm| llvm <= TESTED_LLVM)
     }
 
@@ -169,12 +167,12 @@ impl Zygote {
         Ok(*known.insert(identity))
     }
 
-    /// Or is having it worked out.
+    /// Whether the identity is known, or another thread is working it out.
     pub fn has_identity(&self) -> bool {
         self.identity.try_lock().is_none_or(|identity| identity.is_some())
     }
 
-    /// A guess. The root's identifier table has the last word.
+    /// Guesses whether a root looks this name up. Its identifier table is checked later.
     pub fn root_needs(&self, name: &[u8]) -> bool {
         self.root_names().lock().contains(name.as_bstr())
     }

@@ -53,7 +53,8 @@ struct Totals {
 }
 
 pub fn main(files: &[PathBuf], targets: &[Target], format: Format) -> Result {
-    let (mut groups, mut links_left_out) = (BTreeMap::<_, Vec<_>>::new(), 0);
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    let mut links_left_out = 0;
     for file in files {
         let record = Record::read(file)
             .map_err(|error| format!("{}: {}", file.display(), without_label(&error)))?;
@@ -79,7 +80,7 @@ pub fn main(files: &[PathBuf], targets: &[Target], format: Format) -> Result {
     Ok(output::status(!report.compiles.iter().any(|compile| is_fault(compile.verdict))))
 }
 
-/// AMD's library goes first with all, so that none of our background work can slow it.
+/// AMD's library runs all cases first, so that none of our background work can slow it.
 fn run(groups: BTreeMap<Surroundings, Vec<Case>>) -> Result<Vec<Comparison>> {
     let bar = ProgressBar::new(2 * groups.values().map(Vec::len).sum::<usize>() as u64);
     let start = std::env::current_dir()?;

@@ -131,7 +131,8 @@ pub fn main(plan: &Path) -> Result {
                 Ok(program.code().or(program.bitcode()).unwrap_or_default().to_vec())
             }
         };
-        let (result, time) = (compile(), start.elapsed());
+        let result = compile();
+        let time = start.elapsed();
         let product = match result {
             Ok(code) if code.starts_with(b"\x7fELF") => Product::Code(Fingerprint::of(&code)?),
             Ok(_) => Product::Bitcode,

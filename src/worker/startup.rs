@@ -1,4 +1,4 @@
-//! From a process that a host has started to one that is apart from it.
+//! Turns the process that a host has started into a daemon, which has no tie to that host.
 
 use crate::codec::BUILD_ID;
 use crate::machine::{self, limits};
@@ -10,15 +10,19 @@ use std::os::unix::net::UnixListener;
 use std::{fs, io};
 
 /// Where jobs come from.
-pub enum Door {
+pub enum JobSource {
     /// With the view that a host must have.
     Shared(UnixListener, View),
     /// With the user and the group that the host had, which it must not have given up.
     Private(Channel, (u32, u32)),
 }
 
-/// It gives a door only in the process that is to stay.
-pub fn detach(control: Channel) -> io::Result<Option<Door>> {
+/// Forks the daemon, and greets the host. Returns `None` in a process that must now exit.
+///
+/// # Safety
+///
+/// The process must have one thread.
+pub unsafe fn detach(control: Channel) -> io::Result<Option<JobSource>> {
     let Ok(Start { view, scope }) = control.receive(FOREVER) else { return Ok(None) };
     let greet = |greeting: Result<Started, io::Error>| {
         let greeting: Greeting =
@@ -34,7 +38,8 @@ pub fn detach(control: Channel) -> io::Result<Option<Door>> {
         return Ok(None);
     }
     let ids = (geteuid().as_raw(), getegid().as_raw());
-    match give_up_extra_rights(&view).and_then(|()| become_daemon()) {
+    // SAFETY: the caller promises that there is one thread.
+    match give_up_extra_rights(&view).and_then(|()| unsafe { become_daemon() }) {
         Ok(true) => {}
         Ok(false) => return Ok(None),
         Err(error) => {
@@ -48,11 +53,11 @@ pub fn detach(control: Channel) -> io::Result<Option<Door>> {
         // Each compile runs on its own host's cores.
         machine::allow_all_cores();
         greet(Ok(Started::Shared));
-        return Ok(Some(Door::Shared(listener, view)));
+        return Ok(Some(JobSource::Shared(listener, view)));
     }
     let obstacle = listener.and_then(Result::err).map(|why| why.to_string());
     greet(Ok(Started::Private { process: std::process::id() as i32, obstacle }));
-    Ok(Some(Door::Private(control, ids)))
+    Ok(Some(JobSource::Private(control, ids)))
 }
 
 fn bind(hosts_view: &View, address: &str) -> io::Result<OwnedFd> {
@@ -71,7 +76,8 @@ fn listen(socket: OwnedFd) -> io::Result<UnixListener> {
     Ok(socket.into())
 }
 
-/// `exec` gives root back its capabilities and its own id for files. The process has one thread.
+/// Drops the rights that the host lacks: `exec` has given root back its capabilities, and reset
+/// the ids under which files are opened. The calls change only this thread, which is the only one.
 fn give_up_extra_rights(host: &View) -> io::Result<()> {
     if let Some((user, group)) = host.file_system_ids() {
         let (user, group) = (Uid::from_raw(user), Gid::from_raw(group));
@@ -94,7 +100,11 @@ fn give_up_extra_rights(host: &View) -> io::Result<()> {
 
 /// Tells whether this is the process that stays. The one that the host started ends, so that the
 /// host has no child to be surprised by.
-fn become_daemon() -> io::Result<bool> {
+///
+/// # Safety
+///
+/// The process must have one thread.
+unsafe fn become_daemon() -> io::Result<bool> {
     // SAFETY: the process has one thread, so the child finds no lock held.
     match unsafe { libc::fork() } {
         -1 => return Err(io::Error::last_os_error()),
@@ -113,12 +123,16 @@ fn become_daemon() -> io::Result<bool> {
 }
 
 /// Drops what was inherited: open files, and ignored and blocked signals.
-pub fn forget_the_host() -> io::Result<()> {
+///
+/// # Safety
+///
+/// Nothing in this process may own a descriptor above 2.
+pub unsafe fn forget_the_host() -> io::Result<()> {
     let numbers = fs::read_dir("/proc/self/fd")?
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     let numbers: Vec<i32> = numbers.collect();
-    // SAFETY: nothing in this process owns a descriptor above 2 or relies on a signal's action
-    // yet, and a zeroed set is an empty one.
+    // SAFETY: nothing owns these descriptors, no handler is installed, and a zeroed set is an
+    // empty one.
     unsafe {
         for number in numbers.into_iter().filter(|number| *number > 2) {
             libc::close(number);
