@@ -29,6 +29,8 @@ pub enum Declined {
     MainFileNotMapped,
     #[error("a -D option or a leading #define is faulty")]
     MacroCannotMove,
+    #[error("a fatal error may have hidden a fault in the macro {0}")]
+    MacroFaultHidden(BString),
     #[error("its opening may name the macro {0}, which has changed")]
     MacroChanged(BString),
     #[error("the compiler read the name {0} before its macro was defined")]
@@ -65,7 +67,7 @@ pub enum Declined {
 
 impl Declined {
     /// Whether the same program may fare better the next time.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         use Unrepeatable::{Changed, Unreadable};
         matches!(self, Self::Memory(_) | Self::Unrepeatable(Changed(_) | Unreadable(_)))
     }

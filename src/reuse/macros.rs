@@ -27,6 +27,9 @@ const MOST_MACROS: usize = 1024;
 /// Clang can warn of a `#line` above 32767.
 const OPTIONS_LINE: usize = 30_000;
 
+/// In C++ these are not identifiers.
+const NAMED_OPERATORS: &str = "and and_eq bitand bitor compl not not_eq or or_eq xor xor_eq";
+
 /// What a paused compile has looked up.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Identifiers {
@@ -196,6 +199,39 @@ impl Macros {
             true => Err(Declined::MacroCannotMove),
             false => Ok(()),
         }
+    }
+
+    /// For a compile that has defined some of these after other text. Clang reports nothing after a
+    /// fatal error, so one in that text would hide a fault that a plain compile reports first.
+    pub fn check_fatal_error(&self, log: &str) -> Result<(), Declined> {
+        if !log.contains("fatal error: ") {
+            return Ok(());
+        }
+        match self.0.iter().find(|(_, definition)| !definition.is_well_formed()) {
+            Some((name, _)) => Err(Declined::MacroFaultHidden(name.clone())),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Definition {
+    /// Whether clang is sure to accept it in silence: it has no literal, no `#` or `##`, and its
+    /// parameters, if any, are distinct names.
+    fn is_well_formed(&self) -> bool {
+        let Some(name) = cxx::tokens(&self.directive).nth(2) else { return false };
+        let rest = &self.directive[name.end()..];
+        if rest.find_byteset("#'\"").is_some() || rest.contains_str("%:") {
+            return false;
+        }
+        let Some(list) = rest.strip_prefix(b"(") else { return true };
+        let Some((list, _)) = list.split_once_str(")") else { return false };
+        let mut seen = BTreeSet::new();
+        let is_new_name = |parameter| {
+            cxx::identifiers(parameter).next() == Some(parameter)
+                && !NAMED_OPERATORS.split(' ').any(|word| word.as_bytes() == parameter)
+                && seen.insert(parameter)
+        };
+        list.is_empty() || list.split_str(",").map(<[u8]>::trim_ascii).all(is_new_name)
     }
 }
 

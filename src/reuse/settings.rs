@@ -8,6 +8,11 @@ use super::parts;
 use crate::model::cxx::{self, Kind};
 use bstr::ByteSlice;
 
+/// Clang can warn of a `#define` of these, though they are not in its identifier table at the start:
+/// the contextual keywords and the standard attributes.
+const RESERVED: &str = "final override import module assume carries_dependency deprecated \
+    fallthrough indeterminate likely maybe_unused no_unique_address nodiscard noreturn unlikely";
+
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
     pub name: &'a [u8],
@@ -49,11 +54,12 @@ fn read(text: &[u8], line: usize) -> Option<Setting<'_>> {
 }
 
 impl Setting<'_> {
-    /// The checks of an opening do not see a line that has moved. Nor may the lexer warn of it, as a
-    /// pragma of the opening could silence that.
+    /// Whether the line can move. It must pass the checks of an opening here, as they will not see
+    /// it later. And it must draw no warning, as a pragma in the opening could silence that.
     fn is_plain(&self) -> bool {
         let anywhere = Cut { follows_code: true, ..Cut::default() };
         matches!(self.value, [] | [b' ' | b'\t' | b'(', ..])
+            && !RESERVED.split(' ').any(|word| word.as_bytes() == self.name)
             && self.directive.find_byteset("\n'\"").is_none()
             && parts::check_opening(self.directive, anywhere).is_ok()
     }
@@ -71,6 +77,7 @@ mod tests {
             ("#define A\n#undef A\n#define B\n", "A:1"),
             ("#define A 1\n#define B \\\n 1\n#define A 2\n#define C 1\n#define D", "C:5"),
             ("#define A+1\n#define B 'b'\n#define C __BASE_FILE__\n", ""),
+            ("#define likely(x) x\n#define final\n#define like 1\n", "like:3"),
             ("#if 0\n#define A\n#endif\n", ""),
             ("struct S\n#define A\n{};\n", ""),
         ] {

@@ -333,6 +333,10 @@ impl Session {
     /// Fails if the log, or a file read after the last cut, shows that the cut may have mattered.
     fn check_the_rest(&self, log: &str) -> Result<(), Declined> {
         let cut = self.given.cut;
+        // The first slot comes before all of the program's text and forced includes.
+        if self.next_slot > 1 {
+            self.plan.macros.check_fatal_error(log)?;
+        }
         if unit::trips_over_directive(log) {
             return Err(Declined::NeedsMainFile("poisoned".into()));
         } else if cut.offset == 0 {
