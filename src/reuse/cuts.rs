@@ -9,13 +9,13 @@ use crate::model::cxx::{self, Kind, Token};
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-/// Clang would read these otherwise than our lexer does.
-const UNFOLLOWED: [&str; 4] = ["??/", "??=", "??'", "%:"];
+/// Trigraphs and a digraph that clang may replace, and our lexer does not.
+const ALTERNATIVE_SPELLINGS: [&str; 4] = ["??/", "??=", "??'", "%:"];
 
 /// Clang can warn of a `#line` above this.
 const LAST_LINE: usize = 32767;
 
-/// These act otherwise in the main file, or tie a state to their file.
+/// These act differently in the main file, or tie a state to their file.
 const MAIN_FILE_WORDS: [&str; 5] =
     ["_Pragma", "__has_include_next", "_Nonnull", "_Nullable", "_Null_unspecified"];
 
@@ -58,7 +58,8 @@ pub struct Cut {
 
 /// Every cut up to `limit`, and beyond it those that follow no code.
 pub fn all(text: &[u8], limit: usize) -> impl Iterator<Item = Cut> {
-    let (mut scanner, mut tokens) = (Scanner::default(), cxx::tokens(text));
+    let mut scanner = Scanner::default();
+    let mut tokens = cxx::tokens(text);
     let mut directive = Vec::new();
     std::iter::from_fn(move || {
         loop {
@@ -66,10 +67,10 @@ pub fn all(text: &[u8], limit: usize) -> impl Iterator<Item = Cut> {
             if token.start >= limit && scanner.cut.follows_code {
                 return None;
             } else if token.kind == Kind::Newline {
-                scanner.pass(&text[scanner.cut.offset..token.end()], &directive).ok()?;
+                scanner.end_line(&text[scanner.cut.offset..token.end()], &directive).ok()?;
                 scanner.read_directive(&directive).ok()?;
                 directive.clear();
-                if std::mem::take(&mut scanner.has_news) && scanner.is_between_declarations() {
+                if std::mem::take(&mut scanner.has_content) && scanner.is_between_declarations() {
                     return Some(scanner.cut);
                 }
             } else if MAIN_FILE_WORDS.iter().any(|word| token.text == word.as_bytes())
@@ -93,10 +94,11 @@ struct Stop;
 #[derive(Default)]
 struct Scanner {
     cut: Cut,
-    has_news: bool,
+    /// The current line has code or a directive. No cut follows a blank line or a comment.
+    has_content: bool,
     has_code_on_line: bool,
     declaration: Declaration,
-    /// Those of namespaces and `extern "C"` do not count.
+    /// The open brackets. Those of namespaces and `extern "C"` do not count.
     brackets: usize,
     /// For each open conditional, the open brackets at its start. Each branch starts from there.
     brackets_at_conditional: Vec<usize>,
@@ -119,12 +121,12 @@ impl Scanner {
     }
 
     /// Moves past a line, unless clang may split it into other tokens than we did.
-    fn pass(&mut self, line: &[u8], directive: &[&[u8]]) -> Result<(), Stop> {
+    fn end_line(&mut self, line: &[u8], directive: &[&[u8]]) -> Result<(), Stop> {
         let newlines = line.iter().filter(|byte| **byte == b'\n').count();
         // Clang ends a line at a lone carriage return too.
         let has_lone_return = line.find_iter("\r").any(|at| line.get(at + 1) != Some(&b'\n'));
-        let is_odd = line.find_byteset("?%").is_some()
-            && UNFOLLOWED.iter().any(|mark| line.contains_str(mark));
+        let has_alternative = line.find_byteset("?%").is_some()
+            && ALTERNATIVE_SPELLINGS.iter().any(|mark| line.contains_str(mark));
         // In a header's name or a message, `/*` starts no comment.
         let has_false_comment = newlines > 1
             && matches!(directive, [_, b"include" | b"error" | b"warning", ..])
@@ -132,8 +134,9 @@ impl Scanner {
         self.cut.offset += line.len();
         self.cut.lines += newlines;
         self.has_code_on_line = false;
-        let is_unfollowed = has_lone_return || is_odd || has_false_comment || splices_a_token(line);
-        if is_unfollowed || self.cut.lines >= LAST_LINE { Err(Stop) } else { Ok(()) }
+        let may_lex_differently =
+            has_lone_return || has_alternative || has_false_comment || splices_a_token(line);
+        if may_lex_differently || self.cut.lines >= LAST_LINE { Err(Stop) } else { Ok(()) }
     }
 
     /// Takes a directive's first tokens.
@@ -163,19 +166,28 @@ impl Scanner {
             _ => return Err(Stop),
         }
         cut.conditionals = conditionals.len() as u32;
-        self.has_news = true;
+        self.has_content = true;
         Ok(())
     }
 
     fn read_code(&mut self, token: Token) -> Result<(), Stop> {
         use Declaration::*;
-        (self.cut.follows_code, self.has_news, self.has_code_on_line) = (true, true, true);
+        self.cut.follows_code = true;
+        self.has_content = true;
+        self.has_code_on_line = true;
         self.declaration = match (token.text, self.brackets, self.declaration) {
             (b"{", 0, Namespace | Linkage) | (b"}" | b";", 0, _) => None,
-            (b"(" | b"[" | b"{", ..) => (self.brackets += 1, Other).1,
-            (b"}", 1, _) => (self.brackets = 0, None).1,
+            (b"(" | b"[" | b"{", ..) => {
+                self.brackets += 1;
+                Other
+            }
+            (b"}", 1, _) => {
+                self.brackets = 0;
+                None
+            }
             (b")" | b"]" | b"}", ..) => {
-                (self.brackets = self.brackets.checked_sub(1).ok_or(Stop)?, Other).1
+                self.brackets = self.brackets.checked_sub(1).ok_or(Stop)?;
+                Other
             }
             (b"namespace", 0, _) | (_, 0, Namespace) => Namespace,
             (_, 0, _) if token.kind == Kind::Literal => Linkage,
@@ -195,7 +207,7 @@ fn splices_a_token(line: &[u8]) -> bool {
     })
 }
 
-/// Of a `#line` that names no file.
+/// The operand of a `#line` that names no file.
 fn line_number(words: &[&[u8]]) -> Option<usize> {
     let [digits @ [b'1'..=b'9', ..]] = words else { return None };
     digits.to_str().ok()?.parse().ok().filter(|number| *number < LAST_LINE)
@@ -222,6 +234,12 @@ mod tests {
             "#if A\n|void f() {\n#else\nvoid g() {\n#endif\n}\n|",
             "#pragma clang fp contract(off)\n|#pragma once\nint a;\n",
             "int a;\n|#line 3\n|#line 4 \"b\"\nint b;\n",
+            "#if A\n|#elif B\n|#else\n|#else\n#endif\n",
+            "int a;\n|#endif\nint b;\n",
+            "#undef A\n|#error a\n|#\n#include_next <a>\n",
+            "int a = 5 % 2 ? 1 : 0;\n|%:line 4\nint b;\n",
+            "int a;\n|);\nint b;\n",
+            "auto a = \"\u{e9}\"\n;\n|int b; # c;\n|",
             "#if A\n|#line 4\n#endif\n",
             "int a;\n|_Pragma(\"x\");\nint b;\n",
             "int a;\n|// ??/\nint b;\nint c;\n",
@@ -248,5 +266,26 @@ mod tests {
             (2, 1, 1, false)
         );
         assert_eq!(all(text, text.len() - 1).last().unwrap().lines, 5);
+    }
+
+    #[test]
+    fn line_directives_set_the_count_up_to_clangs_limit() {
+        for (text, expected) in [
+            ("#line 7\nint a;\n", &[6, 7][..]),
+            ("#line 32766\nint a;\nint b;\n", &[32765, 32766]),
+            ("#line 32767\n", &[]),
+            ("#line 0\n", &[]),
+        ] {
+            let lines: Vec<_> = all(text.as_bytes(), usize::MAX).map(|cut| cut.lines).collect();
+            assert_eq!(lines, expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn each_open_conditional_has_a_bit_for_its_else() {
+        let text = b"#if A\n#else\n#if B\n#elif C\n#else\n#endif\n#endif\n";
+        let found: Vec<_> = all(text, 0).map(|cut| (cut.conditionals, cut.in_else)).collect();
+        assert_eq!(found, [(1, 0), (1, 1), (2, 2), (2, 2), (2, 3), (1, 1), (0, 0)]);
+        assert_eq!(all("#if A\n".repeat(40).as_bytes(), 0).count(), 32);
     }
 }

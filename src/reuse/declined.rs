@@ -66,9 +66,20 @@ pub enum Declined {
 }
 
 impl Declined {
-    /// Whether the same program may fare better the next time.
+    /// Whether the cause lies in the machine, so that the same program may succeed the next time.
     pub fn is_transient(&self) -> bool {
         use Unrepeatable::{Changed, Unreadable};
         matches!(self, Self::Memory(_) | Self::Unrepeatable(Changed(_) | Unreadable(_)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_fault_of_the_machine_is_transient() {
+        assert!(Declined::Memory(String::new()).is_transient());
+        assert!(!Declined::CutIsSkipped.is_transient());
     }
 }

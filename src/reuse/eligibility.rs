@@ -1,4 +1,4 @@
-//! What a request's options and its compiler allow.
+//! Decides from a request's options, and the compiler's probes, which fast paths it may take.
 
 use super::Declined;
 use super::cuts::Cut;
@@ -30,7 +30,7 @@ impl Openings {
         }
     }
 
-    /// Why they are not `Any`.
+    /// Why some openings are ruled out.
     pub fn reason(&self) -> Option<&Declined> {
         match self {
             Self::Any => None,
@@ -39,6 +39,7 @@ impl Openings {
     }
 }
 
+/// Fails if the request can have no checkpoint at all, not even a root.
 /// `broken` has the assumptions that do not hold for the compiler.
 pub fn for_checkpoints(
     request: &Request,
@@ -85,7 +86,98 @@ pub fn for_pruning(compile: &Compile, broken: &[Assumption]) -> bool {
         && !broken.contains(&Assumption::Pruning)
 }
 
+/// Fails with the first flag that `is_refused` picks.
 fn refuse(flags: &[Flag], is_refused: impl Fn(&Flag) -> bool) -> Result<(), Declined> {
     let refused = flags.iter().find(|flag| is_refused(flag));
     refused.map_or(Ok(()), |flag| Err(Declined::Option(flag.option().into())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::macros::tests::compile;
+    use super::*;
+    use crate::model::{Context, HipVersion, Installation, Task};
+
+    fn openings(compile: Compile, broken: &[Assumption]) -> Result<Openings, Declined> {
+        let rocm = Installation {
+            comgr: "".into(),
+            comgr_size: 0,
+            header_library: "".into(),
+            hip_version: HipVersion::release(7, 2),
+            library_path: "".into(),
+            found_by: String::new(),
+        };
+        let context = Context { rocm, environment: Default::default(), working_folder: None };
+        for_checkpoints(
+            &Request { context, task: Task::Compile(compile.clone()) },
+            &compile,
+            broken,
+        )
+    }
+
+    #[test]
+    fn options_limit_the_openings() {
+        let option = |name: &str| Declined::Option(name.into());
+        for (options, expected) in [
+            ("", Ok(Openings::Any)),
+            ("-g;-DA;-include;a.h;-mllvm;-a", Ok(Openings::Any)),
+            ("-Wall", Ok(Openings::OnlyDirectives(option("-Wall")))),
+            ("-Wall;-Wno-everything", Ok(Openings::Any)),
+            ("-Wno-everything;-Wall", Ok(Openings::OnlyDirectives(option("-Wall")))),
+            ("-Wall;-Wunused-macros", Ok(Openings::NoDefinitions(option("-Wunused-macros")))),
+            ("-Wall;-funknown", Ok(Openings::None(option("-funknown")))),
+            ("-fgpu-rdc", Ok(Openings::None(Declined::Bitcode))),
+            ("-fgpu-rdc;-g", Err(option("-g"))),
+            ("-H", Err(option("-H"))),
+            ("-save-temps", Err(Declined::SideOutputs)),
+            ("--hiprtc-no-builtin-header", Err(Declined::NoBuiltinHeader)),
+        ] {
+            assert_eq!(openings(compile(options, ""), &[]), expected, "{options}");
+        }
+        let spirv = Compile { target: "amdgcnspirv".parse().unwrap(), ..compile("", "") };
+        assert_eq!(openings(spirv, &[]), Err(Declined::SpirV));
+    }
+
+    #[test]
+    fn a_failed_probe_rules_out_what_rests_on_it() {
+        use Assumption::*;
+        let fails = Declined::FailsProbe;
+        for (options, broken, expected) in [
+            ("", Pausing, Err(fails(Pausing))),
+            ("", Parts, Ok(Openings::None(fails(Parts)))),
+            ("", UnitId, Ok(Openings::Any)),
+            ("-fgpu-rdc", UnitId, Err(fails(UnitId))),
+        ] {
+            assert_eq!(openings(compile(options, ""), &[broken]), expected, "{broken}");
+        }
+    }
+
+    #[test]
+    fn each_kind_of_opening_allows_its_own_cuts() {
+        let directives = Cut::default();
+        let define = Cut { follows_define: true, ..directives };
+        let code = Cut { follows_code: true, ..directives };
+        for (openings, expected) in [
+            (Openings::Any, [true, true, true]),
+            (Openings::OnlyDirectives(Declined::Lost), [true, true, false]),
+            (Openings::NoDefinitions(Declined::Lost), [true, false, false]),
+            (Openings::None(Declined::Lost), [false; 3]),
+        ] {
+            assert_eq!([directives, define, code].map(|cut| openings.allow(cut)), expected);
+            assert_eq!(openings.may_define_macros(), expected[1]);
+            assert_eq!(openings.reason().is_none(), expected[2]);
+        }
+    }
+
+    #[test]
+    fn libraries_are_pruned_only_for_code_under_known_options() {
+        for (options, broken, expected) in [
+            ("-O2", &[][..], true),
+            ("-fgpu-rdc", &[], false),
+            ("-mllvm;-a", &[], false),
+            ("", &[Assumption::Pruning], false),
+        ] {
+            assert_eq!(for_pruning(&compile(options, ""), broken), expected, "{options}");
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! A guess at the files that a program's includes read, and so at the macros that they need.
 //!
-//! It ignores conditionals. A wrong guess costs only time: clang's identifier table has the last word.
+//! It ignores conditionals. A wrong guess costs only time, as clang's identifier table is checked
+//! before any macro is defined.
 
 use crate::model::{Source, cxx};
 use bstr::{BString, ByteSlice};
@@ -56,12 +57,13 @@ fn operands(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     })
 }
 
-/// A computed include has none.
+/// The name between the quotes or angle brackets. A computed include has none.
 fn file_name(operand: &[u8]) -> Option<&[u8]> {
     let [b'<' | b'"', rest @ ..] = operand else { return None };
     Some(&rest[..rest.find_byteset(">\"")?])
 }
 
+/// The in-memory header of this name: beside the includer, or else at the top.
 fn find<'a>(
     source: &'a Source,
     includer: &[u8],
@@ -98,6 +100,21 @@ mod tests {
             let includes = Includes::of(text.as_bytes(), &source, has_folders);
             let line = |name| text[..includes.first_to_need(&[name])].matches('\n').count();
             assert_eq!(b"ABCD".map(line), expected);
+        }
+    }
+
+    #[test]
+    fn the_systems_headers_need_no_macro() {
+        for (name, is_the_users) in [
+            ("math.h", false),
+            ("cmath", false),
+            ("stdint.h", false),
+            ("hip/a.h", false),
+            ("a.h", true),
+        ] {
+            let (text, source) = (format!("#include <{name}>\n"), Source::default());
+            let first = Includes::of(text.as_bytes(), &source, true).first_to_need(b"A");
+            assert_eq!(first != usize::MAX, is_the_users, "{name}");
         }
     }
 }

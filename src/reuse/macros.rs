@@ -23,7 +23,8 @@ use std::hash::{DefaultHasher, Hasher};
 pub const LONGEST_NAME: usize = 128;
 const MOST_MACROS: usize = 1024;
 
-/// Moved options are defined on this line of the command line, which tells them in a log.
+/// Moved options are defined on this line of the command line, so that a log can be searched for
+/// diagnostics about them.
 /// Clang can warn of a `#line` above 32767.
 const OPTIONS_LINE: usize = 30_000;
 
@@ -54,7 +55,7 @@ impl Identifiers {
     }
 }
 
-/// It is the same in all processes of one build.
+/// The hash is the same in all processes of one build.
 fn hash(name: &[u8]) -> u64 {
     let mut hasher = DefaultHasher::new();
     hasher.write(name);
@@ -74,7 +75,7 @@ struct Definition {
 }
 
 impl Macros {
-    /// Those of the command line that can come after the built-in header.
+    /// The `-D` options that can be defined after the built-in header.
     pub fn movable(compile: &Compile, header_needs: impl Fn(&[u8]) -> bool) -> Self {
         let mut by_name = BTreeMap::<_, Vec<_>>::new();
         for flag in &compile.options.flags {
@@ -129,7 +130,8 @@ impl Macros {
 
     /// Those that `is_needed` picks, and those that their values mention in turn.
     pub fn needed(&self, is_needed: impl Fn(&[u8]) -> bool) -> Self {
-        let (mut rest, mut needed) = (self.0.clone(), BTreeMap::new());
+        let mut rest = self.0.clone();
+        let mut needed = BTreeMap::new();
         let mut newest: Vec<_> = rest.extract_if(.., |name, _| is_needed(name)).collect();
         while !newest.is_empty() {
             let lines = bstr::concat(newest.iter().map(|(_, needed)| &needed.directive));
@@ -167,11 +169,12 @@ impl Macros {
         self.0.iter().filter(|(name, own)| other.0.get(*name) != Some(own)).map(|(name, _)| name)
     }
 
-    /// The first that it is too late to define.
+    /// The first macro whose name clang has looked up already, so that it is too late to define it.
     pub fn first_seen(&self, identifiers: &Identifiers) -> Option<&BString> {
         self.names().find(|name| identifiers.contains(name))
     }
 
+    /// The `#define` lines for a slot, each after a `#line` that gives its original place.
     pub fn directives(&self) -> Vec<u8> {
         let placed = |Definition { directive, line }: &Definition| {
             let place = match line {
@@ -183,7 +186,8 @@ impl Macros {
         bstr::concat(self.0.values().map(placed))
     }
 
-    /// A faulty definition must be reported in its own place, and to its own program alone.
+    /// Fails if clang has complained of a moved definition. Only a plain compile reports that in the
+    /// right order, and a checkpoint would repeat it to other programs.
     pub fn check_log(&self, log: &str) -> Result<(), Declined> {
         let lines = self.lines();
         let is_about_one = |diagnostic: &str| {
@@ -215,24 +219,43 @@ impl Macros {
 }
 
 impl Definition {
-    /// Whether clang is sure to accept it in silence: it has no literal, no `#` or `##`, and its
-    /// parameters, if any, are distinct names.
+    /// Whether clang is sure to accept it without a diagnostic. In doubt, it is not.
     fn is_well_formed(&self) -> bool {
         let Some(name) = cxx::tokens(&self.directive).nth(2) else { return false };
-        let rest = &self.directive[name.end()..];
-        if rest.find_byteset("#'\"").is_some() || rest.contains_str("%:") {
+        let Some((parameters, body)) = split_parameters(&self.directive[name.end()..]) else {
             return false;
-        }
-        let Some(list) = rest.strip_prefix(b"(") else { return true };
-        let Some((list, _)) = list.split_once_str(")") else { return false };
-        let mut seen = BTreeSet::new();
-        let is_new_name = |parameter| {
-            cxx::identifiers(parameter).next() == Some(parameter)
-                && !NAMED_OPERATORS.split(' ').any(|word| word.as_bytes() == parameter)
-                && seen.insert(parameter)
         };
-        list.is_empty() || list.split_str(",").map(<[u8]>::trim_ascii).all(is_new_name)
+        let is_valid = |operand: &[u8]| {
+            let tokens: Vec<_> = cxx::tokens(operand.trim_ascii()).collect();
+            let is_valid_at = |(at, token): (usize, &cxx::Token)| match (token.kind, token.text) {
+                (_, b"#") => tokens.get(at + 1).is_some_and(|next| parameters.contains(next.text)),
+                // A word after a string may be a reserved suffix.
+                (Kind::Literal, _) => {
+                    tokens.get(at + 1).is_none_or(|next| next.kind != Kind::Identifier)
+                }
+                (kind, _) => kind != Kind::Unterminated,
+            };
+            // `##` needs a token on each side.
+            (!tokens.is_empty() || !body.contains_str("##"))
+                && tokens.iter().enumerate().all(is_valid_at)
+        };
+        !body.contains(&b'\'') && !body.contains_str("%:") && body.split_str("##").all(is_valid)
     }
+}
+
+/// Splits what follows a macro's name into its parameters and its body. `None` unless the parameters
+/// are distinct names.
+fn split_parameters(text: &[u8]) -> Option<(BTreeSet<&[u8]>, &[u8])> {
+    let mut parameters = BTreeSet::new();
+    let Some(rest) = text.strip_prefix(b"(") else { return Some((parameters, text)) };
+    let (list, body) = rest.split_once_str(")")?;
+    let is_new_name = |name| {
+        cxx::identifiers(name).next() == Some(name)
+            && !NAMED_OPERATORS.split(' ').any(|word| word.as_bytes() == name)
+            && parameters.insert(name)
+    };
+    let is_valid = list.is_empty() || list.split_str(",").map(<[u8]>::trim_ascii).all(is_new_name);
+    is_valid.then_some((parameters, body))
 }
 
 /// The line that `-D` stands for, if it can move.
@@ -247,11 +270,12 @@ fn definition(name: &[u8], flag: &Flag) -> Option<Definition> {
 
 /// Whether a definition is known to act alike in any file. `whole` holds the name and the value.
 fn can_move(name: &[u8], whole: &[u8], value: &[u8]) -> bool {
-    // The first could reach into the next line. Clang warns of the second as it defines them. It
-    // searches all macros for the third to suggest one, and asks where those were written.
     const STAYING: [&[&str]; 3] = [
+        // These could reach into the next line.
         &["\\", "??", "/*", "R\""],
+        // Clang can warn of these as it defines the macro.
         &["...", "__VA_", "$"],
+        // To suggest an attribute, clang searches all macros for it, and asks where each is defined.
         &["[", "<:", "__attribute", "__declspec"],
     ];
     // AMD's own never change, and so need no search.
@@ -268,17 +292,36 @@ fn can_move(name: &[u8], whole: &[u8], value: &[u8]) -> bool {
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
-    use crate::model::Options;
+    use crate::model::options::Defaults;
+    use crate::model::{HipVersion, Options, Source};
+
+    /// `;` separates the options.
+    pub fn compile(options: &str, text: &str) -> Compile {
+        let options: Vec<_> = options.split_terminator(';').map(BString::from).collect();
+        let defaults = Defaults {
+            hip_version: HipVersion::release(7, 2),
+            workgroup_processor_mode: true,
+            appended: Vec::new(),
+            cores: || 1,
+        };
+        let parsed = Options::parse(&options, &defaults).unwrap();
+        Compile {
+            source: Source { text: text.into(), ..Source::default() }.into(),
+            options: parsed.options,
+            target: "gfx90a".parse().unwrap(),
+            product: if parsed.relocatable { Product::Bitcode } else { Product::Code },
+        }
+    }
 
     pub fn moved(options: &str, header: &str) -> Macros {
-        let options: Vec<_> = options.split_terminator(';').map(BString::from).collect();
-        let compile = Compile {
-            source: Default::default(),
-            options: Options::parse_alone(&options).unwrap().options,
-            target: "gfx90a".parse().unwrap(),
-            product: Product::Code,
-        };
-        Macros::movable(&compile, |name| cxx::mentions(header.as_bytes(), name))
+        Macros::movable(&compile(options, ""), |name| cxx::mentions(header.as_bytes(), name))
+    }
+
+    /// The built-in header needs `NEEDED`.
+    fn with_settings(options: &str, text: &str) -> Macros {
+        let mut macros = moved(options, "NEEDED");
+        macros.add_settings(&compile(options, text), |name| name == b"NEEDED");
+        macros
     }
 
     #[test]
@@ -288,10 +331,110 @@ pub(super) mod tests {
             ("-DA=1;-DA=1;-DB=1;-DB=2;-DC;-UC", "", "A"),
             ("-D_A;-DB__C;-DD=\\;-DE=/*;-DG H;-DI=';-DJ=[[fallthrough]]", "", ""),
             ("-DA=B;-DB=C;-DC;-DD", "A", "D"),
+            ("-DA;-fgpu-rdc", "", ""),
+            ("-DA=\u{e9};-DB(...)=1;-DHIP_VERSION_X", "", ""),
             ("-D_A=B;-DB;-DBB", "", "BB"),
         ] {
             let names = bstr::join(" ", moved(options, header).names());
             assert_eq!(names.as_bstr(), expected, "{options}");
+        }
+    }
+
+    #[test]
+    fn long_names_and_long_lists_stay() {
+        let name = |length| format!("-D{}", "A".repeat(length));
+        assert!(!moved(&name(LONGEST_NAME), "").is_empty());
+        assert!(moved(&name(LONGEST_NAME + 1), "").is_empty());
+        let options = |count| (0..count).map(|at| format!("-DA{at};")).collect::<String>();
+        assert!(moved(&options(MOST_MACROS + 1), "").is_empty());
+        for (count, expected) in [(MOST_MACROS - 1, MOST_MACROS), (MOST_MACROS, 1)] {
+            let text: String = (0..count).map(|at| format!("#define B{at}\n")).collect();
+            assert_eq!(with_settings("-DA", &text).names().count(), expected);
+        }
+    }
+
+    #[test]
+    fn a_moved_define_leaves_an_empty_line() {
+        let text = "#define A 1\n#define NEEDED 2\n#define B [3]\n#define C 4\nint a;\n";
+        for (options, expected) in [
+            ("", "\n#define NEEDED 2\n#define B [3]\n\nint a;\n"),
+            ("-UC", "\n#define NEEDED 2\n#define B [3]\n#define C 4\nint a;\n"),
+            ("-include;a.h", text),
+        ] {
+            let macros = with_settings(options, text);
+            assert_eq!(macros.taken_out_of(text.as_bytes()).as_bstr(), expected, "{options}");
+        }
+    }
+
+    #[test]
+    fn each_directive_names_its_original_place() {
+        let macros = with_settings("-DA;-D_B", "\n#define C 2\n");
+        let expected = format!(
+            "#line 30000 \"<command line>\"\n#define A 1\n#line 2 \"{ANONYMOUS}\"\n#define C 2\n"
+        );
+        assert_eq!(macros.directives().as_bstr(), expected);
+        let compile = compile("-DA;-D_B", "");
+        let stays =
+            |word: &str| macros.other_flags(&compile).iter().any(|flag| flag.words == [word]);
+        assert_eq!(["-DA", "-D_B"].map(stays), [false, true]);
+    }
+
+    #[test]
+    fn a_macro_changes_with_its_value_or_its_line() {
+        let old = with_settings("-DA;-DB;-DC", "#define D\n#define E\n");
+        let new = with_settings("-DA;-DB=2;-DF", "#define D\n\n#define E\n");
+        assert!(old.changed_in(&new).eq(["B", "C", "E"]));
+    }
+
+    #[test]
+    fn a_name_in_the_table_is_too_late_to_define() {
+        let mut table = Identifiers { unmentioned: vec!["C".into()], ..Identifiers::default() };
+        table.insert(b"B");
+        table.insert(b"C");
+        assert_eq!(moved("-DA;-DB", "").first_seen(&table), Some(&"B".into()));
+        assert_eq!(moved("-DA", "").first_seen(&table), None);
+        assert_eq!(b"ABC".map(|name| table.may_need(&[name])), [false, true, false]);
+    }
+
+    #[test]
+    fn a_diagnostic_about_a_moved_definition_is_refused() {
+        let macros = with_settings("-DA", "#define B\n");
+        for (log, is_fine) in [
+            ("<command line>:30000:9: error: a", false),
+            ("<command line>:30000:9: note: a", true),
+            ("<command line>:2:9: error: a", true),
+            ("@:1:9: warning: a", false),
+            ("@:2:9: warning: a", true),
+            ("a.h:1:9: warning: a", true),
+        ] {
+            assert_eq!(macros.check_log(&log.replace('@', ANONYMOUS)).is_ok(), is_fine, "{log}");
+        }
+    }
+
+    #[test]
+    fn a_fatal_error_may_hide_a_faulty_definition() {
+        for (option, is_fine) in [
+            ("-DA=(1)", true),
+            ("-DA()=1", true),
+            ("-DA(x, y)=x+y", true),
+            ("-DA=", true),
+            ("-DA=\"a\"", true),
+            ("-DA(x)=#x a##x", true),
+            ("-DA(x)=#y", false),
+            ("-DA=\"a\"b", false),
+            ("-DA=\"##\"", false),
+            ("-DA(x,x)=1", false),
+            ("-DA(x y)=1", false),
+            ("-DA(x,)=1", false),
+            ("-DA(or)=1", false),
+            ("-DA(x=1", false),
+            ("-DA=x##", false),
+            ("-DA(x)=%:y", false),
+            ("-DA=''", false),
+        ] {
+            let macros = moved(option, "");
+            assert_eq!(macros.check_fatal_error("fatal error: a").is_ok(), is_fine, "{option}");
+            assert_eq!(macros.check_fatal_error("a:1:1: error: a"), Ok(()));
         }
     }
 }

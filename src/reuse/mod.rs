@@ -12,6 +12,8 @@
 //! apart from a plain compile, and each has a file of rules: [`macros`] move behind the built-in
 //! header, the text is cut at [`cuts`], and the [`parts`] are not the main file.
 
+#![forbid(unsafe_code)]
+
 pub mod cuts;
 mod declined;
 pub mod eligibility;

@@ -11,7 +11,8 @@ use bstr::ByteSlice;
 /// Takes the place of the program's name in parts that programs of any name share.
 pub const ANONYMOUS: &str = "(hiprtc-f3a9c1d7)";
 
-/// Opened at the end of a part, unless the preprocessor is skipping there.
+/// An empty file that each part includes at its end. If clang does not open it, the cut lies in a
+/// branch that the preprocessor skips.
 pub fn end_file(slot: usize) -> String {
     format!("program/(f3a9c1d7 end of slot {slot})")
 }
@@ -34,7 +35,7 @@ pub fn rest(source: &Source, text: &[u8], from: Cut) -> Vec<u8> {
     [END_OF_FILLER, reopen(from).as_bytes(), &ending].concat()
 }
 
-/// Each conditional around a cut is in the branch that is taken.
+/// Opens the conditionals around a cut again, each in a branch that is taken.
 fn reopen(cut: Cut) -> String {
     let branch = |depth| if cut.in_else >> depth & 1 == 1 { "#if 0\n#else\n" } else { "#if 1\n" };
     (0..cut.conditionals).rev().map(branch).collect()
@@ -88,8 +89,8 @@ fn may_turn_warnings_on(text: &[u8]) -> bool {
     })
 }
 
-/// Fails if clang has said what it says when a file ends too soon or with a pragma still in force,
-/// when it is one level deeper than the program thinks, or when it meets a word of ours.
+/// Fails if the log has a diagnostic that a cut can cause: a file ended too soon or with a pragma
+/// still in force, the include depth was one more, or a word of our directives was poisoned.
 /// The places in `log` must have the program's name again.
 pub fn check_log(log: &str) -> Result<(), Declined> {
     const SIGNS: [&str; 10] = [
@@ -129,6 +130,58 @@ mod tests {
             ("#pragma clang restrict_expansion(A)", false),
         ] {
             assert_eq!(check_opening(text.as_bytes(), cut).is_ok(), is_fine, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_part_and_the_rest_keep_their_lines_and_conditionals() {
+        let text = b"#if A\n#else\n#if B\nint a;\n#endif\n#endif\n";
+        let source = Source { name: "a.hip".into(), ..Source::default() };
+        let cuts: Vec<_> = super::super::cuts::all(text, usize::MAX).collect();
+        let end = "#include \"(f3a9c1d7 end of slot 3)\"\n#endif\n";
+        assert_eq!(
+            part(&source, text, Cut::default(), cuts[0], 3).as_bstr(),
+            format!("#line 1 \"{ANONYMOUS}\"\n#if A\n{end}")
+        );
+        assert_eq!(
+            part(&source, text, cuts[2], cuts[4], 3).as_bstr(),
+            format!("#if 0\n#else\n#if 1\n#line 4 \"a.hip\"\nint a;\n#endif\n{end}")
+        );
+        assert_eq!(
+            rest(&source, text, cuts[4]).as_bstr(),
+            "*/\n#if 0\n#else\n#line 6 \"a.hip\"\n#endif\n"
+        );
+    }
+
+    #[test]
+    fn a_pragma_matters_only_after_the_text_that_it_can_affect() {
+        let directives = Cut::default();
+        let cuts = [
+            directives,
+            Cut { follows_define: true, ..directives },
+            Cut { follows_code: true, ..directives },
+        ];
+        for (scratch_space, is_fine) in [
+            ("once", [true, true, false]),
+            ("X diagnostic warning", [true, false, false]),
+            ("clang diagnostics", [true; 3]),
+            ("__BASE_FILE__", [false; 3]),
+        ] {
+            let check = |cut| check_scratch_space(scratch_space.as_bytes(), cut).is_ok();
+            assert_eq!(cuts.map(check), is_fine, "{scratch_space}");
+        }
+    }
+
+    #[test]
+    fn a_diagnostic_that_a_cut_can_cause_is_refused() {
+        for (log, is_fine) in [
+            ("a:1:1: error: unknown type name", true),
+            ("    1 | int unterminated;", true),
+            ("a:1:1: error: unterminated conditional directive", false),
+            ("a:1:1: warning: a [-Wpragma-pack]", false),
+            (ANONYMOUS, false),
+        ] {
+            assert_eq!(check_log(log).is_ok(), is_fine, "{log}");
         }
     }
 }

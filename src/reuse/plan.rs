@@ -17,15 +17,15 @@ const RECENT_PROGRAMS: usize = 16;
 const WORTHWHILE: usize = 2000;
 /// The most includes before the last that get a slot of their own, to be timed.
 const MOST_TIMED: usize = 7;
-/// No program is known to part after such an include, so it must have taken many times as long as
-/// leaving a checkpoint does.
+/// A timed include gets a checkpoint only if it takes this long. That is many times what leaving one
+/// costs, as no other program is known to share it yet.
 pub const COSTLY: Duration = Duration::from_millis(60);
 
 /// What one slot holds: clang defines these macros, and reads on to the cut. The step for the
 /// caller's forced includes has its cut at the start.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Step {
-    /// All that are defined by then.
+    /// All macros that are defined by then, including those of earlier steps.
     pub macros: Macros,
     pub cut: Cut,
     /// It ends in a checkpoint only if the text since the last has proved [`COSTLY`].
@@ -47,12 +47,12 @@ impl RecentPrograms {
         self.0.iter().any(|recent| Arc::ptr_eq(recent, program))
     }
 
-    /// How far the program agrees with the nearest of these, which it then joins.
+    /// Returns how far the program agrees with the most similar of these, and adds it to them.
     pub fn agreement(&mut self, program: &Arc<Program>) -> Agreement {
         let mut agreement = Agreement::default();
         for other in self.0.iter().filter(|other| other.root == program.root) {
             let mut length = common_prefix(&program.text, &other.text);
-            // Text that names a macro is another text for each value.
+            // The agreement ends at the first mention of a macro whose value differs.
             let (old, new) = (&other.macros, &program.macros);
             for name in old.changed_in(new).chain(new.changed_in(old)) {
                 length = program.text[..length].find(name).unwrap_or(length);
@@ -90,7 +90,9 @@ pub fn steps(
         Openings::Any if agreement.under_its_name > start.cut.offset => agreement.under_its_name,
         _ => 0,
     };
-    let (mut shared, mut agreed, mut includes) = (start.cut, start.cut, Vec::<Cut>::new());
+    // The last cut that a program of any name shares, and the last that one of this name does.
+    let (mut shared, mut agreed) = (start.cut, start.cut);
+    let mut includes = Vec::<Cut>::new();
     let cuts = cuts::all(text, limit).take_while(|cut| allowed.allow(*cut));
     for cut in cuts.filter(|cut| cut.offset > start.cut.offset) {
         if cut.offset <= limit {
@@ -102,7 +104,7 @@ pub fn steps(
         if cut.offset <= agreement.under_any_name {
             shared = cut;
         }
-        // An `#endif` may follow an include.
+        // If an `#endif` follows an include, the cut after it takes the place of the include's.
         if cut.includes > includes.last().unwrap_or(&start.cut).includes
             || includes.pop_if(|last| cut.conditionals < last.conditionals).is_some()
         {
@@ -227,5 +229,42 @@ mod tests {
         });
         let names = steps.iter().map(|step| bstr::concat(step.macros.names()));
         assert!(names.eq([&b"AB"[..], b"ABH"]));
+    }
+
+    #[test]
+    fn steps_fit_in_the_slots_and_end_before_a_refusal_or_the_last_line() {
+        let includes = "#include <a>\n".repeat(20);
+        let text = format!("{includes}int a;\n");
+        let root = Opening::root(&program("a", &text, ""));
+        for (text, slot, refused, expected) in [
+            (&text, 0, None, MOST_TIMED + 1),
+            (&text, SLOTS - 4, None, 3),
+            (&text, SLOTS - 1, None, 0),
+            (&text, 0, Some(includes.len()), 0),
+            (&includes, 0, None, 0),
+        ] {
+            let start = Opening { slot, ..root.clone() };
+            let steps =
+                steps(text.as_bytes(), &start, Agreement::default(), &Openings::Any, refused);
+            assert_eq!(steps.len(), expected, "{slot} {refused:?}");
+        }
+    }
+
+    #[test]
+    fn only_the_newest_programs_are_remembered() {
+        let mut recent = RecentPrograms::default();
+        let programs: Vec<_> = (0..=RECENT_PROGRAMS).map(|_| program("a", "", "")).collect();
+        for program in &programs {
+            recent.agreement(program);
+        }
+        assert!(!recent.has(&programs[0]) && recent.has(&programs[1]));
+    }
+
+    #[test]
+    fn a_common_prefix_can_end_anywhere_in_a_block() {
+        for length in [0, 1, 63, 64, 65, 200] {
+            let text = |end| format!("{}{end:100}", "a".repeat(length));
+            assert_eq!(common_prefix(text("b").as_bytes(), text("c").as_bytes()), length);
+        }
     }
 }

@@ -24,9 +24,10 @@ pub struct Setting<'a> {
     pub line: usize,
 }
 
-/// Those that take one line, and whose name no other defines.
+/// The leading definitions that take one line each, and whose name is defined only once.
 pub fn all(text: &[u8]) -> Vec<Setting<'_>> {
-    let (mut settings, mut start) = (Vec::new(), 0);
+    let mut settings = Vec::new();
+    let mut start = 0;
     for cut in cuts::all(text, 0) {
         let Some(setting) = read(&text[start..cut.offset], cut.lines) else { break };
         settings.push(setting);

@@ -16,7 +16,7 @@ const MOST_REFUSALS: usize = 64;
 /// More uses add nothing to a checkpoint's worth, so that a past favourite does not stay for ever.
 const MOST_USES: u32 = 8;
 
-/// What the choice needs to know of a request.
+/// The parts of a request that decide which checkpoints fit it.
 #[derive(Clone)]
 pub struct Program {
     /// Names the command line, and all else that clang knows at the root.
@@ -32,7 +32,7 @@ pub struct Opening {
     pub program: Arc<Program>,
     pub slot: usize,
     pub cut: Cut,
-    /// Those of the program's that are defined by then.
+    /// The program's moved macros that are defined by then.
     pub macros: Macros,
 }
 
@@ -73,7 +73,7 @@ impl Size {
 pub struct Tree<P> {
     /// The least recently used come first. A parent counts as used with its children.
     checkpoints: Vec<Held<P>>,
-    /// The credit of the last that was evicted.
+    /// The highest credit of any that has been evicted.
     floor: f64,
     refusals: VecDeque<(Opening, Declined)>,
 }
@@ -100,6 +100,8 @@ impl Opening {
         &self.program.text[..self.cut.offset]
     }
 
+    /// Whether `other` starts with this opening.
+    ///
     /// Code can see the program's name, and fold it into a number where no search would find it.
     /// Some text must follow, or an error at the end of the file would lie in a line of ours.
     fn starts(&self, other: &Program) -> bool {
@@ -174,7 +176,8 @@ impl<P> Tree<P> {
         }
     }
 
-    /// A parent that has left lives on in its children, and so counts again.
+    /// Resets the credit of a checkpoint and its ancestors. One that had been removed comes back, as
+    /// its children keep its process alive.
     fn renew(&mut self, checkpoint: &Arc<Checkpoint<P>>) {
         for used in checkpoint.lineage() {
             self.checkpoints.retain(|held| !Arc::ptr_eq(&held.checkpoint, used));
@@ -183,7 +186,8 @@ impl<P> Tree<P> {
         }
     }
 
-    /// Gives back those that no longer fit in `budget`. The new one stays if any does.
+    /// Returns the checkpoints that were evicted to keep within `budget`. The new one is the last
+    /// leaf to go.
     #[must_use]
     pub fn add(
         &mut self,
@@ -225,7 +229,7 @@ impl<P> Tree<P> {
         Size::of(self.all())
     }
 
-    /// Gives back the checkpoint and all that descend from it.
+    /// Removes and returns the checkpoint and all that descend from it.
     #[must_use]
     pub fn remove(&mut self, checkpoint: &Arc<Checkpoint<P>>) -> Vec<Arc<Checkpoint<P>>> {
         self.take(|known| known.descends_from(checkpoint))
@@ -236,7 +240,7 @@ impl<P> Tree<P> {
         gone.map(|held| held.checkpoint).collect()
     }
 
-    /// No checkpoint is used or left again at this opening, or beyond it. It gives those back.
+    /// Rules out checkpoints at this opening and beyond it, and returns those that it has removed.
     /// A root's refusal holds only for the same macros, and leaves the root itself.
     #[must_use]
     pub fn refuse(&mut self, opening: Opening, reason: Declined) -> Vec<Arc<Checkpoint<P>>> {
@@ -329,6 +333,70 @@ pub(super) mod tests {
             tree.mark_used(&a);
             let evicted = [tree.add(&c, budget), tree.shrink_to(Size::default())].concat();
             assert!(evicted.iter().map(Arc::as_ptr).eq([&b, &c, &a, &root].map(Arc::as_ptr)));
+        }
+    }
+
+    const ROOMY: Size = Size { bytes: 1000, count: 100 };
+
+    #[test]
+    fn an_opening_needs_the_same_root_and_some_text_after_it() {
+        let (root, include) = (checkpoint("", None), checkpoint("#include <a>\n", None));
+        let blank = program("a", "#include <a>\n \n", "");
+        assert!(root.opening.starts(&program("a", "", "")) && !include.opening.starts(&blank));
+        let elsewhere = Program { root: blake3::hash(b"other"), ..Program::clone(&blank) };
+        assert!(!root.opening.starts(&elsewhere));
+
+        let mut tree = Tree::default();
+        assert!(tree.add(&include, ROOMY).is_empty() && !tree.has_root(blank.root));
+        assert!(tree.add(&root, ROOMY).is_empty() && tree.has_root(blank.root));
+        assert!(!tree.has_root(elsewhere.root));
+    }
+
+    #[test]
+    fn a_use_counts_for_ancestors_but_brings_no_checkpoint_back() {
+        let (mut tree, root) = (Tree::default(), checkpoint("", None));
+        let child = checkpoint("int a;\n", Some(&root));
+        assert_eq!(child.size_with_ancestors(), Size { bytes: 20, count: 2 });
+        assert!(!root.has_served());
+        tree.mark_used(&child);
+        assert!(root.has_served() && tree.size() == Size::default());
+        assert_eq!(child.worth(), 0.014 / 10.0);
+    }
+
+    #[test]
+    fn a_refusal_removes_what_lies_beyond_and_the_shortest_counts() {
+        let (mut tree, root) = (Tree::default(), checkpoint("", None));
+        let a = checkpoint("int a;\n", Some(&root));
+        let b = checkpoint("int a;\nint b;\nint z;", Some(&a));
+        let c = checkpoint("int a;\nint b;\nint c;\nint z;", Some(&b));
+        assert!(tree.add(&c, ROOMY).is_empty());
+        assert_eq!(tree.refuse(b.opening.clone(), Declined::Crashed).len(), 2);
+        assert!(tree.refuse(c.opening.clone(), Declined::Lost).is_empty());
+        let reason = |tree: &Tree<()>, program: &Program| Some(tree.refusal(program)?.1);
+        assert_eq!(reason(&tree, &c.opening.program), Some(Declined::Crashed));
+        assert_eq!(reason(&tree, &a.opening.program), None);
+
+        // The refusal of a root holds only for the same macros.
+        let faulty = program("a", "", "-DA");
+        assert!(tree.refuse(Opening::root(&faulty), Declined::MacroCannotMove).is_empty());
+        assert_eq!(reason(&tree, &faulty), Some(Declined::MacroCannotMove));
+        assert_eq!(reason(&tree, &program("a", "", "-DB")), None);
+
+        for count in 1..=MOST_REFUSALS {
+            assert!(tree.refuse(b.opening.clone(), Declined::Lost).is_empty());
+            assert_eq!(tree.refusal(&faulty).is_some(), count < MOST_REFUSALS);
+        }
+    }
+
+    #[test]
+    fn a_header_that_has_appeared_rules_a_checkpoint_out() {
+        let mut root = Arc::into_inner(checkpoint("", None)).unwrap();
+        root.staged_lookups.push(("include/a.h".into(), None));
+        for (name, expected) in [("b.h", Ok(())), ("a.h", Err(Declined::FileChanged("a.h".into())))]
+        {
+            let headers = [(name.into(), "".into())].into();
+            let source = Arc::new(crate::model::Source { headers, ..Default::default() });
+            assert_eq!(root.check_headers(&Stage::in_memory(&source).unwrap()), expected);
         }
     }
 }

@@ -119,7 +119,8 @@ fn supply(name: &[u8]) -> Option<Vec<u8>> {
 }
 
 impl Session {
-    /// Makes the main file unreadable. Until now clang has read the main file only for a byte order mark and a checksum.
+    /// Makes the main file unreadable. Until now clang has read the main file only for a byte order
+    /// mark and a checksum.
     fn guard(&mut self, size: usize) {
         // SAFETY: the range is clang's mapping of the main file. A read of it now ends this fork.
         let protect = |address| unsafe { mprotect(address as _, size, MprotectFlags::empty()) };
