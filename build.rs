@@ -10,7 +10,12 @@ fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=src");
     println!("cargo::rustc-env=HIPRTC_BUILD_ID={}", &sources.finalize().to_hex()[..16]);
 
-    println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libhiprtc.so.7");
+    // Cargo would pass `rustc-link-arg-cdylib` on to each cdylib that depends on us. So the soname
+    // goes to all of our own targets, and a later one overrides it for the programs.
+    println!("cargo::rustc-link-arg=-Wl,-soname,libhiprtc.so.7");
+    for programs in ["bins", "tests", "benches", "examples"] {
+        println!("cargo::rustc-link-arg-{programs}=-Wl,-soname,program");
+    }
     // `dlclose` must not unmap us. See `loaded::stay_loaded`.
     println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
     // COMGR must bind to the worker's own `open` and `stat`.

@@ -49,7 +49,7 @@ fn check(inputs: &[Input], mut fits: impl FnMut(&Found, &Found) -> bool) -> Resu
                 .map(|metadata| Input::present(path, &metadata, Some(blake3::hash(&bytes)))),
             _ => fs::metadata(as_path(path)).map(|metadata| Input::present(path, &metadata, None)),
         };
-        let is_unknown = now.as_ref().is_err_and(crate::machine::is_passing);
+        let is_unknown = now.as_ref().is_err_and(crate::machine::is_transient);
         let miss = match (found, now.ok().and_then(|now| now.found)) {
             _ if is_unknown => Miss::FileChanged,
             (None, None) => continue,

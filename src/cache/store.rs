@@ -157,7 +157,7 @@ pub fn write_atomically(
     bytes: &[u8],
     permissions: Option<fs::Permissions>,
 ) -> io::Result<()> {
-    // `tempfile` would leave a destructor in the host's thread, to run after a `dlclose`.
+    // `tempfile` would allocate a handle for the host's main thread, which valgrind reports as lost.
     let unique = RandomState::new().hash_one(rustix::thread::gettid());
     let partial = path.with_file_name(format!("{unique:016x}.{}", Kind::Partial.extension()));
     let mode = if permissions.is_some() { 0o600 } else { 0o666 };

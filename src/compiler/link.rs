@@ -1,6 +1,6 @@
 //! Bitcode modules to one code object.
 
-use super::{Compiler, Run};
+use super::{ClangOutput, Compiler};
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::{SPIRV_MAGIC, bundle};
 use crate::model::{Link, LinkInput, Outcome, Output, ServedBy};
@@ -47,11 +47,11 @@ impl Compiler {
                 log.extend(error.bytes());
             }
         }
-        let mut run = Run {
+        let mut run = ClangOutput {
             product: step.product,
             log: log.to_string(),
             inputs: self.inputs(true)?,
-            ..Run::default()
+            ..ClangOutput::default()
         };
         self.link_executable(&link.target, &mut run);
 

@@ -24,7 +24,7 @@ use crate::model::{
     Compile, Context, Effect, Input, Installation, Outcome, Output, Product, Request, ServedBy,
     Target, Task,
 };
-use crate::toolchain::comgr::{Action, Comgr, Data, Kind, Step};
+use crate::toolchain::comgr::{Action, ActionOutput, Comgr, Data, Kind};
 use bstr::{BString, ByteSlice};
 use files::Files;
 use stage::{Stage, TEMPORARY_ROOT, cannot_write};
@@ -42,7 +42,7 @@ pub struct Compiler {
 
 /// What one or more of COMGR's actions gave. There is no product if one failed.
 #[derive(Default)]
-pub struct Run {
+pub struct ClangOutput {
     pub product: Option<Vec<u8>>,
     pub log: String,
     /// `None` if the result may depend on more than the disk.
@@ -116,7 +116,7 @@ impl Compiler {
     }
 
     /// Runs clang, which sees `files` with the unit's own added.
-    pub fn run(&self, unit: &Unit, stage: &Stage, mut files: Files) -> Result<Run> {
+    pub fn run(&self, unit: &Unit, stage: &Stage, mut files: Files) -> Result<ClangOutput> {
         files.main_file = unit.main_file();
         files.builtin_header = self.builtin_header_for(&unit.compile.target);
         let generated = &mut files.generated;
@@ -141,10 +141,10 @@ impl Compiler {
         let placeholder = [Data { kind: Kind::Source, name: "unused.o", bytes: b"\n" }];
         let compile = |line: &[BString]| self.act(action, target, line, &placeholder);
         let skips_clean_up = unit.skips_clean_up && *product != Product::Bitcode;
-        let Step { product, log } =
+        let ActionOutput { product, log } =
             self.run_clang(&unit.command_line(stage), skips_clean_up, compile);
         let inputs = self.inputs(options.has_effect(Effect::Unfamiliar))?;
-        Ok(Run { product, log: log::without_stage(&log, stage), inputs, main_text })
+        Ok(ClangOutput { product, log: log::without_stage(&log, stage), inputs, main_text })
     }
 
     /// Tries `line` without clang's clean-up if that is wanted, and as it is if COMGR refuses that.
@@ -152,8 +152,8 @@ impl Compiler {
         &self,
         line: &[BString],
         skips_clean_up: bool,
-        act: impl Fn(&[BString]) -> Step,
-    ) -> Step {
+        act: impl Fn(&[BString]) -> ActionOutput,
+    ) -> ActionOutput {
         let may_leak = skips_clean_up && self.may_insist_on_freeing;
         let leaking = may_leak.then(|| act(&unit::without_freeing(line)));
         leaking
@@ -162,13 +162,19 @@ impl Compiler {
     }
 
     /// One action of COMGR. Its log names no temporary folder.
-    fn act(&self, action: Action, target: &Target, options: &[BString], inputs: &[Data]) -> Step {
+    fn act(
+        &self,
+        action: Action,
+        target: &Target,
+        options: &[BString],
+        inputs: &[Data],
+    ) -> ActionOutput {
         let run = || self.comgr.run(action, target, options, inputs);
         let (step, temporary) = match self.folder_on_disk {
             Some(_) => (run(), std::env::temp_dir()),
             None => (files::during(run), TEMPORARY_ROOT.into()),
         };
-        Step { log: log::without_comgrs_folders(&step.log, &temporary).into(), ..step }
+        ActionOutput { log: log::without_comgrs_folders(&step.log, &temporary).into(), ..step }
     }
 
     /// What the actions so far depend on; see [`files::Observer::relevant`].
@@ -194,7 +200,7 @@ impl Compiler {
         &self,
         context: &Context,
         compile: &Compile,
-        mut run: Run,
+        mut run: ClangOutput,
         served_by: ServedBy,
     ) -> Result<Outcome> {
         if compile.options.has_effect(Effect::DebugInfo) {
@@ -239,7 +245,7 @@ impl Compiler {
         lowered_names(compile, &step.product.unwrap_or_default())
     }
 
-    fn link_executable(&self, target: &Target, run: &mut Run) {
+    fn link_executable(&self, target: &Target, run: &mut ClangOutput) {
         let Some(bytes) = &run.product else { return };
         let object = Data { kind: Kind::Relocatable, name: "program.o", bytes };
         let step = self.act(Action::LinkExecutable, target, &[], &[object]);

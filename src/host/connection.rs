@@ -86,7 +86,7 @@ impl Connection {
                     // After a passing fault, a private supervisor would end sharing for good.
                     Err(
                         Obstacle::Unreachable(error) | Obstacle::Distrust(Distrust::Hidden(error)),
-                    ) if machine::is_passing(&error)
+                    ) if machine::is_transient(&error)
                         && error.kind() != io::ErrorKind::WouldBlock =>
                     {
                         return Err(NoWorker::cannot_start(&error));

@@ -46,7 +46,7 @@ pub fn current() -> Result<Context> {
 /// `None` if it has no name, as after it was removed.
 fn working_folder() -> Result<Option<BString>> {
     match env::current_dir() {
-        Err(error) if crate::machine::is_passing(&error) => {
+        Err(error) if crate::machine::is_transient(&error) => {
             Err(ErrorKind::Unavailable.because(format!("cannot find the working folder: {error}")))
         }
         found => Ok(found.ok().map(os_bytes)),

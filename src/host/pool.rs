@@ -54,7 +54,7 @@ pub fn tell(work: Work, caller: &Caller) {
 fn hand_over(job: &Job, connection: &Connection, caller: &Caller) -> Result<(), NoWorker> {
     let folder = match rustix::fs::open(".", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
         // Without the folder, the compile would go on and find none of its files.
-        Err(error) if machine::is_passing(&error.into()) => {
+        Err(error) if machine::is_transient(&error.into()) => {
             return Err(NoWorker::cannot_start(&error.into()));
         }
         opened => opened.ok(),

@@ -1,4 +1,4 @@
-//! A program's compiles, one entry each, in a file that all of its processes append to.
+//! A program's compiles, one row each, in a file that all of its processes append to.
 
 use crate::model::{Miss, Outcome, ServedBy};
 use rustix::time::{ClockId, clock_gettime};
@@ -48,7 +48,7 @@ impl TallyRow {
         }
     }
 
-    /// One write, so that the entries of several processes never mix.
+    /// One write, so that the rows of several processes never mix.
     pub fn append_to(&self, tally: &Path) -> io::Result<()> {
         let bytes = postcard::to_stdvec(self).map_err(io::Error::other)?;
         File::options().append(true).open(tally)?.write_all(&bytes)
@@ -62,7 +62,7 @@ impl TallyRow {
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
     /// In the order in which they ended.
-    pub entries: Vec<TallyRow>,
+    pub rows: Vec<TallyRow>,
 }
 
 impl Tally {
@@ -70,22 +70,22 @@ impl Tally {
     pub fn read(file: &File) -> io::Result<Self> {
         let mut bytes = vec![0; file.metadata()?.len() as usize];
         file.read_exact_at(&mut bytes, 0)?;
-        let mut entries = Vec::new();
+        let mut rows = Vec::new();
         let mut unread = &bytes[..];
-        // A process that still runs may be half-way through the last entry.
-        while let Ok((entry, rest)) = postcard::take_from_bytes(unread) {
-            entries.push(entry);
+        // A process that still runs may be half-way through the last row.
+        while let Ok((row, rest)) = postcard::take_from_bytes(unread) {
+            rows.push(row);
             unread = rest;
         }
-        Ok(Self { entries })
+        Ok(Self { rows })
     }
 
     pub fn compiles(&self) -> usize {
-        self.entries.len()
+        self.rows.len()
     }
 
     pub fn hits(&self) -> usize {
-        self.entries.iter().filter(|entry| entry.served_by.is_hit()).count()
+        self.rows.iter().filter(|row| row.served_by.is_hit()).count()
     }
 
     /// For how long at least one compile was under way. Those that overlap count once.
@@ -95,8 +95,8 @@ impl Tally {
 
     /// The same, for some of the compiles.
     pub fn waited_for(&self, is_counted: impl Fn(&TallyRow) -> bool) -> Duration {
-        let counted = self.entries.iter().filter(|entry| is_counted(entry));
-        let mut intervals: Vec<_> = counted.map(|entry| (entry.start, entry.end)).collect();
+        let counted = self.rows.iter().filter(|row| is_counted(row));
+        let mut intervals: Vec<_> = counted.map(|row| (row.start, row.end)).collect();
         intervals.sort();
         let (mut waited, mut covered_until) = (Duration::ZERO, Duration::ZERO);
         for (start, end) in intervals {
@@ -125,7 +125,7 @@ mod tests {
             (&[(1, 4), (3, 6)], 5),
             (&[(2, 3), (4, 5), (1, 9)], 8),
         ] {
-            let tally = Tally { entries: intervals.iter().map(row).collect() };
+            let tally = Tally { rows: intervals.iter().map(row).collect() };
             assert_eq!(tally.waited().as_secs(), seconds, "{intervals:?}");
         }
     }

@@ -25,7 +25,7 @@ pub fn out_of_memory_kills() -> u64 {
 
 /// Whether the error is transient, so that the same call may succeed later. Any other error is a
 /// fact about the file: it is absent, or closed to us.
-pub fn is_passing(error: &io::Error) -> bool {
+pub fn is_transient(error: &io::Error) -> bool {
     use libc::{EAGAIN, EINTR, EIO, EMFILE, ENFILE, ENOMEM, ESTALE, ETIMEDOUT};
     let passing = [EAGAIN, EINTR, EIO, EMFILE, ENFILE, ENOMEM, ESTALE, ETIMEDOUT];
     error.raw_os_error().is_some_and(|number| passing.contains(&number))

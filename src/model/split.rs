@@ -16,20 +16,20 @@ pub enum Split {
 /// A part of a split compile that follows the front end.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SplitJob {
-    pub step: Step,
+    pub step: SplitStep,
     pub target: Target,
     pub options: Options,
 }
 
 /// A step that ends in a diagnostic, and not in a crash, fails with the kind `Linking`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Step {
+pub enum SplitStep {
     /// Gives a [`Division`]. A worker does it, so that a fault in our reader cannot end the host.
-    Divide { bitcode: Arc<BString>, stage: Stage, most_groups: usize },
+    Divide { bitcode: Arc<BString>, point: SplitPoint, most_groups: usize },
     /// Runs only the optimiser. It cannot honour the options of [`changes_arithmetic`].
     Optimise { bitcode: Arc<BString> },
     /// Makes a relocatable object of one group, or of the whole module.
-    Generate { bitcode: Arc<BString>, stage: Stage, group: Option<Group> },
+    Generate { bitcode: Arc<BString>, point: SplitPoint, group: Option<Group> },
     /// Makes a code object of relocatable ones.
     Link { objects: Vec<BString> },
 }
@@ -59,7 +59,7 @@ pub enum NeedsSource {
 
 /// How far a module has come when it is split.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Stage {
+pub enum SplitPoint {
     /// The optimiser drops LDS that no kernel reads, and inlines a function by how many call it.
     /// So kernels stay together that share LDS, or a function whose inlining is in doubt.
     Unoptimised,

@@ -49,7 +49,7 @@ impl View {
     /// other error becomes the value of its part.
     fn read(process: &Path) -> io::Result<Self> {
         let settled = |value: io::Result<String>| match value {
-            Err(error) if !machine::is_passing(&error) => Ok(error.to_string()),
+            Err(error) if !machine::is_transient(&error) => Ok(error.to_string()),
             value => value,
         };
         let part = |name: &str, value| settled(value).map(|value| (name.to_owned(), value));

@@ -100,7 +100,7 @@ pub struct Data<'a> {
 
 /// What an action gave. It has no product if it failed.
 #[derive(Default)]
-pub struct Step {
+pub struct ActionOutput {
     pub product: Option<Vec<u8>>,
     pub log: BString,
 }
@@ -193,8 +193,9 @@ impl Comgr {
         target: &Target,
         options: &[BString],
         inputs: &[Data],
-    ) -> Step {
-        let refused = || Step { product: None, log: "error: COMGR refused the request\n".into() };
+    ) -> ActionOutput {
+        let refused =
+            || ActionOutput { product: None, log: "error: COMGR refused the request\n".into() };
         self.try_run(action, target, options, inputs).unwrap_or_else(refused)
     }
 
@@ -204,7 +205,7 @@ impl Comgr {
         target: &Target,
         options: &[BString],
         inputs: &[Data],
-    ) -> Option<Step> {
+    ) -> Option<ActionOutput> {
         if !self.has(action) {
             return None;
         }
@@ -260,7 +261,7 @@ impl Comgr {
                 succeeded((f.data_set_add)(given.0, data.0))?;
             }
             let status = (f.do_action)(number, info.0, given.0, made.0);
-            Some(Step {
+            Some(ActionOutput {
                 product: succeeded(status).and_then(|()| self.first_of(&made, product)),
                 log: self.first_of(&made, Kind::Log).unwrap_or_default().into(),
             })

@@ -4,7 +4,7 @@
 //! on NFS, it could so end at another ROCm. So each call here notes such a fault, and the search
 //! is then made again.
 
-use crate::machine::is_passing;
+use crate::machine::is_transient;
 use object::ReadCache;
 use std::cell::Cell;
 use std::fs::{self, File, Metadata};
@@ -25,7 +25,7 @@ pub fn noting_faults<T>(work: impl FnOnce() -> T) -> (T, Option<io::Error>) {
 
 fn noted<T>(result: io::Result<T>) -> io::Result<T> {
     result.inspect_err(|error| {
-        if is_passing(error) && error.kind() != io::ErrorKind::Interrupted {
+        if is_transient(error) && error.kind() != io::ErrorKind::Interrupted {
             FAULT.set(error.raw_os_error());
         }
     })

@@ -33,14 +33,14 @@ pub fn report(arguments: &Arguments, tally: &std::fs::File) -> Result<()> {
 }
 
 fn summary(tally: &Tally) -> String {
-    if tally.entries.is_empty() {
+    if tally.rows.is_empty() {
         return "hiprtc: the program never used the library to compile\n".into();
     }
-    let failed = match tally.entries.iter().filter(|entry| entry.has_failed).count() {
+    let failed = match tally.rows.iter().filter(|compile| compile.has_failed).count() {
         0 => String::new(),
         count => format!("{count} failed, "),
     };
-    let processes = match BTreeSet::from_iter(tally.entries.iter().map(|entry| entry.process)).len()
+    let processes = match BTreeSet::from_iter(tally.rows.iter().map(|compile| compile.process)).len()
     {
         1 => String::new(),
         count => format!(", in {count} processes"),
@@ -65,10 +65,10 @@ fn row(heading: &str, index: usize, time: Duration, what: &str) -> String {
 }
 
 fn served_by(tally: &Tally) -> String {
-    let paths: BTreeSet<_> = tally.entries.iter().map(|entry| entry.served_by).collect();
+    let paths: BTreeSet<_> = tally.rows.iter().map(|compile| compile.served_by).collect();
     let line = |(index, path)| {
-        let is_served = |entry: &TallyRow| entry.served_by == path;
-        let count = tally.entries.iter().filter(|entry| is_served(entry)).count();
+        let is_served = |compile: &TallyRow| compile.served_by == path;
+        let count = tally.rows.iter().filter(|compile| is_served(compile)).count();
         row("served by", index, tally.waited_for(is_served), &format!("{path} ({count})"))
     };
     paths.into_iter().enumerate().map(line).collect()
@@ -76,11 +76,11 @@ fn served_by(tally: &Tally) -> String {
 
 fn slowest(tally: &Tally) -> String {
     let mut compiled: Vec<_> =
-        tally.entries.iter().filter(|entry| !entry.served_by.is_hit()).collect();
-    compiled.sort_by_key(|entry| Reverse(entry.time()));
-    let line = |(index, entry): (_, &TallyRow)| {
-        let miss = entry.miss.map(|miss| format!(" (miss: {miss})")).unwrap_or_default();
-        row("slowest", index, entry.time(), &format!("{}{miss}", entry.title))
+        tally.rows.iter().filter(|compile| !compile.served_by.is_hit()).collect();
+    compiled.sort_by_key(|compile| Reverse(compile.time()));
+    let line = |(index, compile): (_, &TallyRow)| {
+        let miss = compile.miss.map(|miss| format!(" (miss: {miss})")).unwrap_or_default();
+        row("slowest", index, compile.time(), &format!("{}{miss}", compile.title))
     };
     compiled.into_iter().take(SLOWEST_SHOWN).enumerate().map(line).collect()
 }
@@ -88,7 +88,7 @@ fn slowest(tally: &Tally) -> String {
 /// The most common reason, unless it is that of a single compile.
 fn no_checkpoint(tally: &Tally) -> Option<String> {
     let mut counts = BTreeMap::<_, usize>::new();
-    for reason in tally.entries.iter().filter_map(|entry| entry.no_checkpoint.as_ref()) {
+    for reason in tally.rows.iter().filter_map(|compile| compile.no_checkpoint.as_ref()) {
         *counts.entry(reason).or_default() += 1;
     }
     let (reason, count) = counts.into_iter().max_by_key(|(_, count)| *count)?;
@@ -97,7 +97,7 @@ fn no_checkpoint(tally: &Tally) -> Option<String> {
 
 /// Given if the programs that would gain took a quarter of the wait.
 fn split_advice(tally: &Tally) -> Option<String> {
-    let time = tally.waited_for(|entry| entry.would_gain_by_split);
+    let time = tally.waited_for(|compile| compile.would_gain_by_split);
     (time * 4 > tally.waited()).then(|| {
         format!(
             "  {:.3} s went to programs with many kernels, which can use several cores: \

@@ -5,7 +5,7 @@ use super::{Answer, Unrepeatable, errno, host, status_in_memory, with};
 use crate::cache::inputs::read_folder;
 use crate::codec::as_path;
 use crate::compiler::stage::{MEMORY_ROOT, TEMPORARY_ROOT};
-use crate::machine::is_passing;
+use crate::machine::is_transient;
 use bstr::BString;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
@@ -46,7 +46,7 @@ pub fn open(path: &[u8], flags: OFlags) -> Answer<OwnedFd> {
             Answer::Done(rustix::fs::open(as_path(&real), flags, Mode::from_raw_mode(0o666)))
         }),
         Location::Temporary(path) => Answer::Done(with(|files| {
-            files.temporary.open(path, flags).map_err(|error| match is_passing(&error) {
+            files.temporary.open(path, flags).map_err(|error| match is_transient(&error) {
                 true => errno(files.failure.get_or_insert(error)),
                 false => errno(&error),
             })

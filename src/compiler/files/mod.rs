@@ -17,7 +17,7 @@ pub use temporary::memory_file;
 use super::stage::{Stage, Staged};
 use crate::cache::inputs::read_file;
 use crate::codec::{Digest, as_path};
-use crate::machine::is_passing;
+use crate::machine::is_transient;
 use crate::model::Input;
 use bstr::{BString, ByteSlice};
 use rustix::io::Errno;
@@ -148,7 +148,7 @@ impl Files {
         let metadata = fs::metadata(as_path(real));
         match &metadata {
             Ok(metadata) => self.observer.see(Input::present(path, metadata, None)),
-            Err(error) if is_passing(error) => {
+            Err(error) if is_transient(error) => {
                 self.observer.invalidate(Unrepeatable::Unreadable(path.into()))
             }
             Err(_) => self.observer.see(Input::absent(path)),
@@ -167,7 +167,7 @@ impl Files {
                     .map_or_else(|no| Answer::Done(Err(no)), |_| Answer::PassOn);
             }
         };
-        if read.as_ref().is_err_and(is_passing) {
+        if read.as_ref().is_err_and(is_transient) {
             self.observer.invalidate(Unrepeatable::Unreadable(path.into()));
         }
         let Ok(metadata) = read else {

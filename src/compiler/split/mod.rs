@@ -8,10 +8,10 @@ use crate::error::{Error, ErrorKind};
 use crate::formats::bitcode::{Global, Module};
 use crate::formats::{FormatError, relocatable};
 use crate::model::split::{
-    Division, Group, Indivisible, NeedsSource, SplitJob, Stage, Step, changes_arithmetic,
+    Division, Group, Indivisible, NeedsSource, SplitJob, SplitPoint, SplitStep, changes_arithmetic,
 };
 use crate::model::{Options, Outcome, Output, Role, ServedBy};
-use crate::toolchain::comgr::{self, Action, Data, Kind};
+use crate::toolchain::comgr::{Action, ActionOutput, Data, Kind};
 use bstr::{BString, ByteSlice};
 use rustix::fs::{MemfdFlags, memfd_create};
 use std::fs::File;
@@ -21,27 +21,27 @@ use std::os::fd::AsRawFd;
 impl Compiler {
     pub(super) fn split_step(&self, job: &SplitJob) -> Outcome {
         let done = match &job.step {
-            Step::Divide { bitcode, stage, most_groups } => {
+            SplitStep::Divide { bitcode, point, most_groups } => {
                 let unreadable = |why: FormatError| {
                     Division::NeedsSource(NeedsSource::Unreadable(why.to_string()))
                 };
-                let division = divide(bitcode, *stage, *most_groups, &job.options);
+                let division = divide(bitcode, *point, *most_groups, &job.options);
                 let division = Some(division.unwrap_or_else(unreadable));
                 return Outcome {
                     division,
                     ..Outcome::new(ServedBy::Plain, Ok(Output::default()))
                 };
             }
-            Step::Optimise { bitcode } => {
+            SplitStep::Optimise { bitcode } => {
                 self.run_back_end(job, bitcode, "-Xclang -emit-llvm-bc -Xclang -emit-llvm-uselists")
             }
-            Step::Generate { bitcode, stage, group } => {
-                self.generate(job, bitcode, *stage, group.as_ref()).unwrap_or_else(|error| {
+            SplitStep::Generate { bitcode, point, group } => {
+                self.generate(job, bitcode, *point, group.as_ref()).unwrap_or_else(|error| {
                     let log = format!("error: cannot compile a group: {error}").into();
-                    comgr::Step { product: None, log }
+                    ActionOutput { product: None, log }
                 })
             }
-            Step::Link { objects } => {
+            SplitStep::Link { objects } => {
                 let names: Vec<_> = (0..objects.len()).map(|n| format!("group-{n}.o")).collect();
                 let objects = names.iter().zip(objects);
                 let objects: Vec<_> = objects
@@ -68,23 +68,25 @@ impl Compiler {
         &self,
         job: &SplitJob,
         whole: &[u8],
-        stage: Stage,
+        point: SplitPoint,
         group: Option<&Group>,
-    ) -> io::Result<comgr::Step> {
+    ) -> io::Result<ActionOutput> {
         let subset =
             group.map(|group| Module::parse(whole).map(|all| all.subset(&group.treatments)));
         let subset = subset.transpose().map_err(io::Error::other)?;
         let bitcode = subset.as_deref().unwrap_or(whole);
-        match stage {
-            Stage::Unoptimised if changes_arithmetic(&job.options) => {
+        match point {
+            SplitPoint::Unoptimised if changes_arithmetic(&job.options) => {
                 self.generate_as_hip(job, bitcode)
             }
-            Stage::Unoptimised => Ok(self.run_back_end(job, bitcode, "")),
-            Stage::Optimised => Ok(self.run_back_end(job, bitcode, "-Xclang -disable-llvm-passes")),
+            SplitPoint::Unoptimised => Ok(self.run_back_end(job, bitcode, "")),
+            SplitPoint::Optimised => {
+                Ok(self.run_back_end(job, bitcode, "-Xclang -disable-llvm-passes"))
+            }
         }
     }
 
-    fn run_back_end(&self, job: &SplitJob, bytes: &[u8], added: &str) -> comgr::Step {
+    fn run_back_end(&self, job: &SplitJob, bytes: &[u8], added: &str) -> ActionOutput {
         // The driver gives this option to HIP sources only.
         let line = command_line(job, &format!("-mllvm -amdgpu-internalize-symbols {added}"));
         let module = Data { kind: Kind::Bitcode, name: "group.bc", bytes };
@@ -93,7 +95,7 @@ impl Compiler {
 
     /// Links the bitcode into an empty HIP program. That reorders its functions, but gives the
     /// code generator the floating-point settings that clang reads only for a source file.
-    fn generate_as_hip(&self, job: &SplitJob, bitcode: &[u8]) -> io::Result<comgr::Step> {
+    fn generate_as_hip(&self, job: &SplitJob, bitcode: &[u8]) -> io::Result<ActionOutput> {
         let mut file = File::from(memfd_create("group.bc", MemfdFlags::CLOEXEC)?);
         file.write_all(bitcode)?;
         let added = format!(
@@ -121,7 +123,7 @@ fn own_descriptors() -> String {
 
 fn divide(
     bitcode: &[u8],
-    stage: Stage,
+    point: SplitPoint,
     most_groups: usize,
     options: &Options,
 ) -> Result<Division, FormatError> {
@@ -134,10 +136,10 @@ fn divide(
     let values = module.values()?;
     let sets_inlining_limit =
         |option: &BString| option.contains_str("inline") && option.contains_str("-threshold");
-    Ok(match plan::groups(&values, stage, most_groups) {
+    Ok(match plan::groups(&values, point, most_groups) {
         Err(why) => Division::Indivisible(why),
         // The plan counts on LLVM's own limits for inlining.
-        Ok(_) if stage == Stage::Unoptimised && options.words().any(sets_inlining_limit) => {
+        Ok(_) if point == SplitPoint::Unoptimised && options.words().any(sets_inlining_limit) => {
             Division::Indivisible(Indivisible::OptimisedTogether)
         }
         Ok(groups) => {

@@ -4,17 +4,17 @@
 //! the host can look up, which the others refer to by name. Kernels that reach a variable with no
 //! such name stay in one group, and those that use function pointers stay in the first.
 //!
-//! Each kernel must also keep its LDS and scratch sizes. [`Stage`] says what that takes.
+//! Each kernel must also keep its LDS and scratch sizes. [`SplitPoint`] says what that takes.
 
 use super::calls::{self, Inlined};
 use crate::formats::bitcode::{Global, Value, reach};
-use crate::model::split::{Group, Indivisible, Stage, Treatment};
+use crate::model::split::{Group, Indivisible, SplitPoint, Treatment};
 use std::cmp::Reverse;
 
 /// Each group costs a thread, and a copy of the module's declarations and constants.
 const MOST_GROUPS: usize = 256;
 
-impl Stage {
+impl SplitPoint {
     /// A group of fewer instructions than this does not repay the start of its job.
     fn smallest_group(self) -> u64 {
         match self {
@@ -25,21 +25,21 @@ impl Stage {
 }
 
 /// At most `most` groups of about equal size. The result depends on nothing but the arguments.
-pub fn groups(values: &[Value], stage: Stage, most: usize) -> Result<Vec<Group>, Indivisible> {
+pub fn groups(values: &[Value], point: SplitPoint, most: usize) -> Result<Vec<Group>, Indivisible> {
     if values.iter().any(|value| value.global == Some(Global::Alias)) {
         return Err(Indivisible::Alias);
     }
-    let graph = Graph::new(values, stage);
+    let graph = Graph::new(values, point);
     if graph.all(Global::Kernel).count() < 2 {
         return Err(Indivisible::OneKernel);
     }
-    let mut groups = balance(graph.clusters([]), stage, most)?;
-    if stage == Stage::Unoptimised {
+    let mut groups = balance(graph.clusters([]), point, most)?;
+    if point == SplitPoint::Unoptimised {
         if graph.keeps_a_function() {
             return Err(Indivisible::OptimisedTogether);
         }
         let clusters = graph.clusters(graph.decided_by_users());
-        groups = balance(clusters, stage, most).or(Err(Indivisible::OptimisedTogether))?;
+        groups = balance(clusters, point, most).or(Err(Indivisible::OptimisedTogether))?;
     }
     groups.sort_by_key(|group| !group.roots.contains(&graph.host));
     Ok(graph.treat(&groups))
@@ -49,7 +49,7 @@ pub fn groups(values: &[Value], stage: Stage, most: usize) -> Result<Vec<Group>,
 /// that is smallest so far.
 fn balance(
     mut clusters: Vec<Cluster>,
-    stage: Stage,
+    point: SplitPoint,
     most: usize,
 ) -> Result<Vec<Cluster>, Indivisible> {
     let with_kernels = clusters.iter().filter(|cluster| cluster.kernels > 0).count();
@@ -58,7 +58,7 @@ fn balance(
     }
     clusters.sort_by_key(|cluster| (cluster.kernels == 0, Reverse(cluster.size)));
     let beside_largest = clusters[1..].iter().fold(0, |sum, next| next.size.saturating_add(sum));
-    let worthwhile = 1 + (beside_largest / stage.smallest_group()) as usize;
+    let worthwhile = 1 + (beside_largest / point.smallest_group()) as usize;
     let count = most.min(MOST_GROUPS).min(with_kernels).min(worthwhile);
     if count < 2 {
         return Err(Indivisible::TooSmall);
@@ -100,7 +100,7 @@ struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    fn new(values: &'a [Value<'a>], stage: Stage) -> Self {
+    fn new(values: &'a [Value<'a>], point: SplitPoint) -> Self {
         let host = values.len();
         let inlined = calls::inlined(values);
         let mut graph = Self { values, inlined, host, is_exported: Vec::new(), needs: Vec::new() };
@@ -126,7 +126,7 @@ impl<'a> Graph<'a> {
             let mut needs: Vec<_> = used.filter(|node| !can_be_declared(*node)).collect();
             // A kernel gets the registers and LDS of every function that an indirect call could
             // reach, so the code generator must see all of those. And each has one address.
-            let keeps_a_call = stage == Stage::Optimised && graph.has_function(&value.callees);
+            let keeps_a_call = point == SplitPoint::Optimised && graph.has_function(&value.callees);
             if graph.uses_function_pointer(value) || keeps_a_call {
                 needs.push(host);
             }
@@ -242,18 +242,18 @@ mod tests {
     #[test]
     fn kernels_part_only_if_they_are_large_and_share_nothing_unique() {
         use Indivisible::*;
-        for (shared, size, stage, expected) in [
-            (Global::Literal, 2000, Stage::Unoptimised, Ok(2)),
-            (Global::Literal, 1999, Stage::Unoptimised, Err(TooSmall)),
-            (Global::Variable, 2000, Stage::Optimised, Err(Entangled)),
-            (Global::Shared, 2000, Stage::Unoptimised, Err(OptimisedTogether)),
-            (Global::Shared, 200, Stage::Optimised, Ok(2)),
-            (Global::Alias, 2000, Stage::Optimised, Err(Alias)),
+        for (shared, size, point, expected) in [
+            (Global::Literal, 2000, SplitPoint::Unoptimised, Ok(2)),
+            (Global::Literal, 1999, SplitPoint::Unoptimised, Err(TooSmall)),
+            (Global::Variable, 2000, SplitPoint::Optimised, Err(Entangled)),
+            (Global::Shared, 2000, SplitPoint::Unoptimised, Err(OptimisedTogether)),
+            (Global::Shared, 200, SplitPoint::Optimised, Ok(2)),
+            (Global::Alias, 2000, SplitPoint::Optimised, Err(Alias)),
         ] {
             let kernel = || value(Global::Kernel, size, &[0]);
             let values = [value(shared, 0, &[]), kernel(), kernel()];
             assert_eq!(
-                groups(&values, stage, 8).map(|groups| groups.len()),
+                groups(&values, point, 8).map(|groups| groups.len()),
                 expected,
                 "{shared:?}"
             );

@@ -3,7 +3,7 @@
 use super::obstacles::Obstacle;
 use crate::error::ErrorKind;
 use crate::host::{Run, parallel};
-use crate::model::split::{Division, Group, Split, SplitJob, Stage, Step};
+use crate::model::split::{Division, Group, Split, SplitJob, SplitPoint, SplitStep};
 use crate::model::{Compile, Input, Options, Outcome, Product, Request, Task};
 use bstr::BString;
 use std::collections::HashSet;
@@ -61,10 +61,11 @@ impl Steps<'_> {
     pub fn divide(
         &self,
         bitcode: &Arc<BString>,
-        stage: Stage,
+        point: SplitPoint,
         most_groups: usize,
     ) -> Result<Division, Stop> {
-        let mut outcome = self.job(Step::Divide { bitcode: bitcode.clone(), stage, most_groups });
+        let mut outcome =
+            self.job(SplitStep::Divide { bitcode: bitcode.clone(), point, most_groups });
         match outcome.division.take() {
             Some(division) => Ok(division),
             None if outcome.failure == Some(ErrorKind::Cancelled) => {
@@ -75,42 +76,42 @@ impl Steps<'_> {
     }
 
     pub fn optimise(&self, bitcode: &Arc<BString>) -> Result<Arc<BString>, Stop> {
-        Ok(self.on_bitcode(Step::Optimise { bitcode: bitcode.clone() })?.output.code.into())
+        Ok(self.on_bitcode(SplitStep::Optimise { bitcode: bitcode.clone() })?.output.code.into())
     }
 
     /// Gives the relocatable object, and how long the job ran.
     pub fn generate(
         &self,
         bitcode: &Arc<BString>,
-        stage: Stage,
+        point: SplitPoint,
         group: Option<&Group>,
     ) -> Result<(Vec<u8>, Duration), Stop> {
-        let step = Step::Generate { bitcode: bitcode.clone(), stage, group: group.cloned() };
+        let step = SplitStep::Generate { bitcode: bitcode.clone(), point, group: group.cloned() };
         let outcome = self.on_bitcode(step)?;
         Ok((outcome.output.code.into(), outcome.compile_time))
     }
 
     pub fn link(&self, objects: Vec<Vec<u8>>) -> Result<Vec<u8>, Stop> {
         let objects = objects.into_iter().map(BString::from).collect();
-        Ok(self.quiet_job(Step::Link { objects })?.output.code.into())
+        Ok(self.quiet_job(SplitStep::Link { objects })?.output.code.into())
     }
 
     /// Runs a job, and adds to `inputs` the files that it read, which an option or inline assembly
     /// can name.
-    fn on_bitcode(&self, step: Step) -> Result<Outcome, Stop> {
+    fn on_bitcode(&self, step: SplitStep) -> Result<Outcome, Stop> {
         let mut outcome = self.quiet_job(step)?;
         let mut inputs = self.inputs.lock().unwrap_or_else(PoisonError::into_inner);
         *inputs = inputs.take().zip(outcome.inputs.take()).map(|(old, new)| union(old, new));
         Ok(outcome)
     }
 
-    fn job(&self, step: Step) -> Outcome {
+    fn job(&self, step: SplitStep) -> Outcome {
         let (target, options) = (self.jobs.compile.target.clone(), self.jobs.options());
         self.jobs.job(Task::Split(SplitJob { step, target, options }))
     }
 
     /// Runs a job, and stops the split if its log has a line that the front end's log lacks.
-    fn quiet_job(&self, step: Step) -> Result<Outcome, Stop> {
+    fn quiet_job(&self, step: SplitStep) -> Result<Outcome, Stop> {
         let mut outcome = self.job(step);
         // Each job repeats the warnings about options, and counts them.
         let is_count =

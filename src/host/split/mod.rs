@@ -9,7 +9,7 @@ use super::Run;
 use crate::compiler::lowered_names;
 use crate::formats::code_object::CodeObject;
 use crate::formats::{FormatError, relocatable};
-use crate::model::split::{Division, Group, Indivisible, Split, Stage, changes_arithmetic};
+use crate::model::split::{Division, Group, Indivisible, Split, SplitPoint, changes_arithmetic};
 use crate::model::{Outcome, Product, Request, ServedBy, Task};
 use bstr::BString;
 use jobs::{Jobs, Steps, Stop};
@@ -77,15 +77,15 @@ struct Linked {
 
 /// Splits before the optimiser if it can, as that gains more, and otherwise after it.
 fn from_bitcode(steps: Steps, bitcode: &Arc<BString>, most_groups: usize) -> Result<Linked, Stop> {
-    match in_groups(steps, bitcode, Stage::Unoptimised, most_groups)? {
+    match in_groups(steps, bitcode, SplitPoint::Unoptimised, most_groups)? {
         Ok(linked) => Ok(linked),
         Err(why) if changes_arithmetic(&steps.jobs.compile.options) => Err(why.into()),
         Err(Indivisible::OptimisedTogether) => {
             let optimised = steps.optimise(bitcode)?;
-            in_groups(steps, &optimised, Stage::Optimised, most_groups)?
-                .or_else(|why| as_one(steps, &optimised, Stage::Optimised, why))
+            in_groups(steps, &optimised, SplitPoint::Optimised, most_groups)?
+                .or_else(|why| as_one(steps, &optimised, SplitPoint::Optimised, why))
         }
-        Err(why) => as_one(steps, bitcode, Stage::Unoptimised, why),
+        Err(why) => as_one(steps, bitcode, SplitPoint::Unoptimised, why),
     }
 }
 
@@ -94,26 +94,26 @@ fn from_bitcode(steps: Steps, bitcode: &Arc<BString>, most_groups: usize) -> Res
 fn as_one(
     steps: Steps,
     bitcode: &Arc<BString>,
-    stage: Stage,
+    point: SplitPoint,
     why: Indivisible,
 ) -> Result<Linked, Stop> {
-    let (object, _) = steps.generate(bitcode, stage, None)?;
+    let (object, _) = steps.generate(bitcode, point, None)?;
     Ok(Linked { code: steps.link(vec![object])?, remark: format!("compiled whole, as {why}") })
 }
 
 fn in_groups(
     steps: Steps,
     bitcode: &Arc<BString>,
-    stage: Stage,
+    point: SplitPoint,
     most_groups: usize,
 ) -> Result<Result<Linked, Indivisible>, Stop> {
-    let (groups, kernels) = match steps.divide(bitcode, stage, most_groups)? {
+    let (groups, kernels) = match steps.divide(bitcode, point, most_groups)? {
         Division::Groups(groups, kernels) => (groups, kernels),
         Division::Indivisible(why) => return Ok(Err(why)),
         Division::NeedsSource(why) => return Err(why.into()),
     };
-    let is_early = stage == Stage::Unoptimised;
-    let generate = |group: &Group| steps.generate(bitcode, stage, Some(group));
+    let is_early = point == SplitPoint::Unoptimised;
+    let generate = |group: &Group| steps.generate(bitcode, point, Some(group));
     let (mut objects, times): (Vec<_>, Vec<_>) =
         jobs::in_parallel(&groups, generate)?.into_iter().unzip();
     for object in &objects {

@@ -4,7 +4,7 @@
 //! compile's time. A program that needs a pruned one fails to link, and is then compiled with the
 //! whole libraries; `formats/bitcode/pruning.rs` says why any other program gets the same code.
 
-use crate::compiler::{Compiler, Run};
+use crate::compiler::{ClangOutput, Compiler};
 use crate::formats::bitcode::{self, Module};
 use crate::model::cxx;
 use crate::toolchain::loaded;
@@ -48,7 +48,7 @@ pub fn prune(compiler: &Compiler) {
 
 /// Whether the run needed a pruned function. LLVM then cannot read the tripwire's body, and its
 /// bitcode reader ends each error with `(Producer: '...' Reader: '...')`.
-pub fn have_failed(run: &Run) -> bool {
+pub fn have_failed(run: &ClangOutput) -> bool {
     run.product.is_none() && run.log.contains("Reader: '")
 }
 

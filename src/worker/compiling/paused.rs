@@ -11,7 +11,7 @@ use crate::cache::inputs::check_same_files;
 use crate::compiler::files::{self, Files, Unrepeatable};
 use crate::compiler::stage::{BUILTIN_HEADER, Stage};
 use crate::compiler::unit::{self, Unit, slot_file};
-use crate::compiler::{Compiler, Run, log};
+use crate::compiler::{ClangOutput, Compiler, log};
 use crate::error::Result;
 use crate::model::{ServedBy, cxx};
 use crate::protocol::{Channel, FOREVER};
@@ -316,7 +316,7 @@ impl Session {
         std::mem::forget(std::mem::replace(&mut self.plan, plan));
     }
 
-    fn conclude(&self, compiler: &Compiler, mut run: Run) -> ForkReply {
+    fn conclude(&self, compiler: &Compiler, mut run: ClangOutput) -> ForkReply {
         let (request, compile) = (&self.plan.request, compile_of(&self.plan.request));
         if let Err(reason) = self.plan.macros.check_log(&run.log) {
             return ForkReply::Objects(Objection::BadRoot, reason);

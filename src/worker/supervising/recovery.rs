@@ -127,7 +127,7 @@ impl Setback {
     }
 
     pub fn of_fork(error: &io::Error) -> Self {
-        if machine::is_passing(error) { Self::refused(error) } else { Self::ForkUnsupported }
+        if machine::is_transient(error) { Self::refused(error) } else { Self::ForkUnsupported }
     }
 
     pub fn out_of_memory(size: u64, limit: limits::Limit) -> Self {

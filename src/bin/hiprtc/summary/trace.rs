@@ -6,24 +6,24 @@ use std::path::Path;
 use std::{fs, io};
 
 pub fn write(file: &Path, tally: &Tally) -> io::Result<()> {
-    let origin = tally.entries.iter().map(|entry| entry.start).min().unwrap_or_default();
-    let event = |entry: &TallyRow| {
+    let origin = tally.rows.iter().map(|row| row.start).min().unwrap_or_default();
+    let event = |row: &TallyRow| {
         json!({
-            "name": entry.title,
-            "cat": entry.served_by.to_string(),
+            "name": row.title,
+            "cat": row.served_by.to_string(),
             // A complete event, with its start and length in microseconds.
             "ph": "X",
-            "ts": (entry.start - origin).as_micros() as u64,
-            "dur": entry.time().as_micros() as u64,
-            "pid": entry.process,
-            "tid": entry.thread,
+            "ts": (row.start - origin).as_micros() as u64,
+            "dur": row.time().as_micros() as u64,
+            "pid": row.process,
+            "tid": row.thread,
             "args": {
-                "served by": entry.served_by.to_string(),
-                "miss": entry.miss.map(|miss| miss.to_string()),
-                "failed": entry.has_failed,
+                "served by": row.served_by.to_string(),
+                "miss": row.miss.map(|miss| miss.to_string()),
+                "failed": row.has_failed,
             },
         })
     };
-    let events: Vec<_> = tally.entries.iter().map(event).collect();
+    let events: Vec<_> = tally.rows.iter().map(event).collect();
     fs::write(file, json!({ "traceEvents": events, "displayTimeUnit": "ms" }).to_string())
 }
