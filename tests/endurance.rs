@@ -55,8 +55,8 @@ fn kill_at_random(sandbox: &Sandbox, is_over: &AtomicBool) -> usize {
 
 #[test]
 fn a_soak_loses_nothing_and_leaks_nothing() {
-    let [sandbox, peaceful] = [(); 2].map(|()| Sandbox::lasting(Duration::from_hours(2)));
-    let (mut ours, mut plain) = (sandbox.ours(&[]), peaceful.plain());
+    let [sandbox, undisturbed] = [(); 2].map(|()| Sandbox::lasting(Duration::from_hours(2)));
+    let (mut ours, mut plain) = (sandbox.ours(&[]), undisturbed.plain());
     let round = |round: usize| {
         let indexes = round * COMPILES_IN_A_ROUND..(round + 1) * COMPILES_IN_A_ROUND;
         let (names, jobs): (Vec<_>, Vec<_>) = indexes.map(numbered).unzip();
@@ -67,7 +67,7 @@ fn a_soak_loses_nothing_and_leaks_nothing() {
                 compiled.assert_same(&plain.compile(&jobs[index]));
             }
         }
-        let descriptors = fs::read_dir(format!("/proc/{}/fd", ours.process.id())).unwrap().count();
+        let descriptors = ours.open_files();
         println!("round {round}: {} KiB, {descriptors} descriptors", ours.memory() >> 10);
         (ours.memory(), descriptors)
     };
@@ -91,14 +91,14 @@ fn a_soak_loses_nothing_and_leaks_nothing() {
 fn a_soak_of_hosts_that_come_go_and_are_killed_gives_each_its_own_results() {
     const LANES: usize = 6;
     const HOSTS_IN_A_LANE: usize = 60;
-    let (sandbox, peaceful) =
+    let (sandbox, undisturbed) =
         (Sandbox::lasting(Duration::from_hours(2)), Sandbox::lasting(Duration::from_hours(2)));
     let lane = |lane: usize| {
-        let mut judge = peaceful.ours(&[("HIPRTC_SHARE_WORKERS", "0"), ("HIPRTC_CACHE", "0")]);
+        let mut judge = undisturbed.ours(&[("HIPRTC_SHARE_WORKERS", "0"), ("HIPRTC_CACHE", "0")]);
         let job = Job::new("#include <own.h>\n__global__ void k(int* x) { *x = OWN * UNIQUE; }")
             .header("own.h", format!("#define OWN {lane}"));
         for number in 0..HOSTS_IN_A_LANE {
-            let mut host = sandbox.ours(&[("HIPRTC_LOG", "1")]);
+            let mut host = sandbox.ours(&[LOG]);
             for job in (0..=number % 4).map(|_| job.unique()) {
                 host.compile(&job).ok().assert_same(&judge.compile(&job));
             }

@@ -31,6 +31,7 @@ typedef struct {
   FILE* reply;
   char* reply_text;
   size_t reply_size;
+  _Atomic(hiprtcProgram) program; /* Of a compile, for another thread to cancel. */
 } Message;
 
 static void* library;
@@ -123,6 +124,7 @@ static void compile(Message* message) {
   hiprtcProgram program = NULL;
   hiprtcResult status =
       CALL(hiprtcCreateProgram)(&program, source, name, header_count, headers, header_names);
+  message->program = program;
   for (int i = 0; i < expression_count && !status; i++) {
     status = CALL(hiprtcAddNameExpression)(program, expressions[i]);
   }
@@ -224,6 +226,27 @@ static void run_batch(Message* message) {
   for (size_t i = 0; i < batch_size; i++) answer(batch[i]);
 }
 
+static Message* background;
+static pthread_t background_thread;
+
+static void* compile_background(void* unused) {
+  compile(background);
+  return unused;
+}
+
+/* Reads a compile, and starts it on a thread of its own. */
+static void start_background(Message* message) {
+  take(background = read_message());
+  put_number(message, pthread_create(&background_thread, NULL, compile_background, NULL));
+}
+
+/* Cancels that compile. Its reply comes first, and then the status of the cancellation. */
+static void cancel_background(Message* message) {
+  put_number(message, CALL(hiprtcExtCancel)(background->program));
+  pthread_join(background_thread, NULL);
+  answer(background);
+}
+
 static pthread_t idle_threads[1024];
 static int idle_thread_count;
 
@@ -244,7 +267,7 @@ static int hold_threads(int wanted) {
   return idle_thread_count;
 }
 
-/* As qemu-user does. */
+/* Makes clone fail with EINVAL if it has CLONE_PARENT, as qemu-user does. */
 static int refuse_clone_parent(void) {
   struct sock_filter filter[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -315,6 +338,10 @@ int main(int argument_count, char** arguments) {
       load_module(message);
     } else if (!strcmp(verb, "batch")) {
       run_batch(message);
+    } else if (!strcmp(verb, "background")) {
+      start_background(message);
+    } else if (!strcmp(verb, "cancel")) {
+      cancel_background(message);
     } else if (!strcmp(verb, "setenv")) {
       const char *name = take(message), *value = take(message);
       put_number(message, *value ? setenv(name, value, 1) : unsetenv(name));

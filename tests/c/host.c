@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Lets the test look at us, and goes on when it has. */
-static void meet_the_test(void) {
+/* Tells the test that we are here, and blocks until it has inspected our workers. */
+static void pause_for_the_test(void) {
   char byte;
   CHECK(write(1, "\n", 1) == 1 && read(0, &byte, 1) >= 0);
 }
@@ -30,7 +30,7 @@ static pthread_t start_endless(void) {
   pthread_t thread;
   endless = create(ENDLESS);
   CHECK(!pthread_create(&thread, NULL, compile_endless, NULL));
-  meet_the_test();
+  pause_for_the_test();
   CHECK(!has_returned);
   return thread;
 }
@@ -139,7 +139,7 @@ static void gets_its_pipe_back(void) {
 static void survives_dead_workers(void) {
   signal(SIGPIPE, SIG_DFL);
   is_served_by_a_worker(1);
-  meet_the_test();
+  pause_for_the_test();
   is_served_by_a_worker(2);
 }
 
@@ -151,7 +151,7 @@ static void handles_control_c(void) {
   CHECK(!setpgid(0, 0));
   pthread_t thread = start_endless();
   kill(0, SIGINT);
-  meet_the_test();
+  pause_for_the_test();
   CHECK(interrupts == 1 && !has_returned);
   OK(hiprtcExtCancel(endless));
   join(thread);
@@ -183,7 +183,8 @@ static void cancel_while_it_waits(const char* source) {
   CHECK(!failure && LOG_HOLDS(program, "cancelled"));
 }
 
-/* For another thread's compile of the same program, for its turn, and for another process's. */
+/* Cancels three waits: for another thread's compile of the same program, for a free worker, and
+ * for another process's compile of the same program. */
 static void cancels_those_that_wait(void) {
   int status;
   CHECK(!setenv("HIPRTC_WORKERS", "1", 1));

@@ -11,9 +11,6 @@ use std::process::Command;
 use support::clients::{self, CUPY_ELEMENTWISE};
 use support::*;
 
-/// ROCm 6.3 otherwise takes this id from a random path.
-const SAME_ID: &str = "-cuid=same";
-
 /// The output of a program on our library, which must have logged this many compiles.
 fn logging(command: &mut Command, compiles: usize) -> Vec<u8> {
     let output = succeed(command.env("HIPRTC_LOG", "1"));
@@ -60,7 +57,8 @@ fn hip_python_goes_through_its_whole_lifecycle() {
 fn compare(ours: &mut Driver, amds: &mut Driver, job: Job) -> Compiled {
     let job = job.with(&[SAME_ID]);
     amds.begin(&job);
-    let (ours, amds) = (ours.compile(&job).ok(), amds.finish(&job).ok());
+    let ours = ours.compile(&job).ok();
+    let amds = amds.finish(&job).ok();
     assert_same_machine_code(&ours.code, &amds.code, &text(&job.name));
     assert_eq!(ours.names, amds.names);
     ours

@@ -1,4 +1,4 @@
-//! Real clients' programs with `--split-compile`, held against AMD's library kernel by kernel.
+//! Real clients' programs with `--split-compile`, compared with AMD's library kernel by kernel.
 
 #[path = "../support/split.rs"]
 mod check;
@@ -9,7 +9,7 @@ use crate::support::*;
 /// Compares each of `jobs`, and gives the number of kernels in those that were split.
 fn kernels_split(name: &str, jobs: impl IntoIterator<Item = Job>, groups: usize) -> usize {
     let sandbox = Sandbox::new();
-    let (mut ours, mut amds) = (sandbox.ours(&[("HIPRTC_LOG", "1")]), sandbox.amds(&[]));
+    let (mut ours, mut amds) = (sandbox.ours(&[LOG]), sandbox.amds(&[]));
     let (mut programs, mut late, mut kernels, mut same) = (0, 0, 0, 0);
     for job in jobs {
         let split = check::compare(&mut ours, &mut amds, &job, groups);

@@ -133,7 +133,7 @@ fn a_runaway_compile_times_out() {
 #[test]
 fn input_past_a_limit_is_refused_before_any_worker_starts() {
     let sandbox = Sandbox::new();
-    let mut ours = sandbox.ours(&[("HIPRTC_LOG", "1")]);
+    let mut ours = sandbox.ours(&[LOG]);
     let many_headers =
         (0..65_537).fold(Job::fresh(), |job, number| job.header(&number.to_string(), ""));
     assert_eq!(ours.compile(&many_headers).status, INVALID_INPUT);

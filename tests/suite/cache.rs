@@ -15,7 +15,7 @@ fn a_hit_is_whole_and_starts_no_worker() {
     let first = sandbox.ours(&[]).compile(&job).ok();
     assert!(first.log.contains("kept") && first.names == ["_Z1kILi1EEvv"]);
     sandbox.dismiss_the_workers();
-    let mut ours = sandbox.ours(&[("HIPRTC_LOG", "1")]);
+    let mut ours = sandbox.ours(&[LOG]);
     ours.compile(&job).by(Cache).assert_same(&first);
     assert!(sandbox.workers().is_empty() && !ours.has_loaded("comgr"));
     assert!(ours.errors().starts_with("hiprtc: mine.cu for gfx90a: cache hit, "));
@@ -24,7 +24,7 @@ fn a_hit_is_whole_and_starts_no_worker() {
 #[test]
 fn a_damaged_entry_is_a_miss_and_is_replaced() {
     let sandbox = Sandbox::new();
-    let (mut ours, job) = (sandbox.ours(&[("HIPRTC_LOG", "1")]), Job::fresh());
+    let (mut ours, job) = (sandbox.ours(&[LOG]), Job::fresh());
     let first = ours.compile(&job).ok();
     let entry = sandbox.entries(RESULT).remove(0);
     let whole = fs::read(&entry).unwrap();

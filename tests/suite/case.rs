@@ -2,6 +2,7 @@
 
 use crate::support::*;
 use hiprtc::ServedBy;
+use hiprtc::internal::log::is_excerpt;
 
 pub const KERNEL: &str = "__global__ void k(int* x) { *x = UNIQUE + __LINE__; }\n";
 
@@ -15,12 +16,11 @@ pub struct Case {
 impl Case {
     pub fn new() -> Self {
         let sandbox = Sandbox::new();
-        let ours =
-            sandbox.ours(&[("HIPRTC_LOG", "1"), ("HIPRTC_CACHE_DIR", &sandbox.unusable_folder())]);
+        let ours = sandbox.ours(&[LOG, ("HIPRTC_CACHE_DIR", &sandbox.unusable_folder())]);
         Self { ours, plain: sandbox.plain(), amds: sandbox.amds(&[]), sandbox }
     }
 
-    /// The second variant leaves a checkpoint where it parts from the first.
+    /// Compiles two variants of `job`. The second leaves a checkpoint where it parts from the first.
     pub fn warm(&mut self, job: &Job) {
         (0..2).for_each(|_| drop(self.ours.compile(&job.unique())));
     }
@@ -30,7 +30,8 @@ impl Case {
     pub fn compare(&mut self, job: &Job) -> Compiled {
         let job = job.unique();
         self.plain.begin(&job);
-        let (compiled, plain) = (self.ours.compile(&job), self.plain.finish(&job));
+        let compiled = self.ours.compile(&job);
+        let plain = self.plain.finish(&job);
         let is_same =
             (compiled.status, &compiled.log, &compiled.code, &compiled.bitcode, &compiled.names)
                 == (plain.status, &plain.log, &plain.code, &plain.bitcode, &plain.names);
@@ -44,11 +45,13 @@ impl Case {
     }
 
     /// Checks a new variant of `job` against AMD's library too: verdict, code and diagnostics.
+    /// Two failures with the same diagnostics pass, so check the status that the program should have.
     #[track_caller]
     pub fn judge(&mut self, job: &Job) -> Compiled {
         let job = job.unique();
         self.amds.begin(&job);
-        let (ours, amds) = (self.compare(&job), self.amds.finish(&job));
+        let ours = self.compare(&job);
+        let amds = self.amds.finish(&job);
         let what = format!("{}\n{:?}\n{}", text(&job.source), job.options, self.last_line());
         let (found, wanted) = (diagnostics(&ours.log), diagnostics(&amds.log));
         let same = found.iter().zip(&wanted).take_while(|(found, wanted)| found == wanted).count();
@@ -72,6 +75,7 @@ impl Case {
         self.judge(job)
     }
 
+    /// [`Case::compare`], and the variant must be served by `path`.
     #[track_caller]
     pub fn check(&mut self, job: &Job, path: ServedBy) -> Compiled {
         let compiled = self.compare(job);
@@ -79,6 +83,7 @@ impl Case {
         compiled
     }
 
+    /// The last line that `HIPRTC_LOG` wrote has these words.
     #[track_caller]
     pub fn says(&mut self, words: &str) {
         assert!(self.last_line().contains(words), "no {words:?} in {}", self.last_line());
@@ -126,7 +131,7 @@ fn diagnostics(log: &str) -> Vec<String> {
             _ => line.clone(),
         })
     };
-    let is_excerpt = |line: &&str| line.starts_with(|c: char| c == ' ' || c.is_ascii_digit());
+
     log.lines()
         .filter(|line| !is_excerpt(line))
         .map(without_folder)

@@ -471,7 +471,7 @@ fn choosing_a_cut_takes_one_pass() {
 #[test]
 fn verify_mode_returns_the_plain_result_and_reports_a_difference() {
     let sandbox = Sandbox::new();
-    let mut ours = sandbox.ours(&[("HIPRTC_MODE", "verify"), ("HIPRTC_LOG", "1")]);
+    let mut ours = sandbox.ours(&[("HIPRTC_MODE", "verify"), LOG]);
     (0..2).for_each(|_| drop(ours.compile(&Job::fresh()).ok().by(Plain)));
     assert!(
         ours.errors().contains(&format!("{PrecompiledHeader} gives the same"))

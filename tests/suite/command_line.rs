@@ -276,8 +276,7 @@ fn replay_reports_code_that_differs() {
         header.display(),
         OURS.join("hiprtc").display()
     );
-    sandbox.write("script", worker);
-    succeed(sandbox.command("install").args(["script", "worker"]));
+    sandbox.write_program("worker", worker);
     let mut compare = sandbox.hiprtc(&["replay", "--compare", "records"]);
     let output = compare.env("HIPRTC_WORKER", "worker").output().unwrap();
     let shown = text(&output.stdout);

@@ -3,17 +3,16 @@
 use crate::support::*;
 use hiprtc::ServedBy::{self, *};
 
-/// ROCm 6.3 otherwise takes this id from a random path.
-const SAME_ID: &str = "-cuid=same";
-
 fn compare(ours: &mut Driver, amds: &mut Driver, job: &Job, path: ServedBy) {
     let job = job.clone().with(&[SAME_ID]);
     let what = format!("{} with {:?}", text(&job.name), job.options);
     amds.begin(&job);
-    let (ours, amds) = (ours.compile(&job), amds.finish(&job));
+    let ours = ours.compile(&job);
+    let amds = amds.finish(&job);
     // At -O0, some releases cannot compile one of their own wavefront functions for gfx1030.
     if amds.log.contains("Invalid dpp_ctrl value") {
-        return drop(ours.fails(COMPILATION, "Invalid dpp_ctrl value"));
+        ours.fails(COMPILATION, "Invalid dpp_ctrl value");
+        return;
     }
     let (ours, amds) = (ours.ok(), amds.ok());
     assert_same_machine_code(&ours.code, &amds.code, &what);
@@ -22,7 +21,7 @@ fn compare(ours: &mut Driver, amds: &mut Driver, job: &Job, path: ServedBy) {
 
 fn corpus_matches(target: &str, option_sets: [&[&str]; 3]) {
     let sandbox = Sandbox::new();
-    let (mut ours, mut amds) = (sandbox.ours(&[("HIPRTC_LOG", "1")]), sandbox.amds(&[]));
+    let (mut ours, mut amds) = (sandbox.ours(&[LOG]), sandbox.amds(&[]));
     let corpus = corpus();
     assert!(corpus.len() >= 30);
     // Every kernel meets the default options, and one of the other sets.

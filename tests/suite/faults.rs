@@ -1,7 +1,7 @@
 //! One system call fails, or one worker is killed. Nothing hangs, no result is wrong, the next
 //! compile succeeds, and nothing is left behind.
 //!
-//! Each trial strikes at a call that none has struck at before. With `FAULTS=all`, which
+//! Each trial injects its fault at a call that no earlier trial chose. With `FAULTS=all`, which
 //! `make faults` sets, that is every call. Otherwise it is the 1st, 8th and 64th of each kind.
 
 mod injector;
@@ -62,7 +62,7 @@ fn failure(call: &Call) -> Option<Fault> {
     }))
 }
 
-/// The calls that were struck at, each by its kind and its count among those.
+/// The calls that have had a fault: the system call's number, and which of its uses that was.
 type Tried = Arc<Mutex<Vec<(c_long, u32)>>>;
 
 fn next_untried(role: Option<Role>, fault: fn(&Call) -> Option<Fault>, tried: &Tried) -> Chooser {
@@ -70,22 +70,30 @@ fn next_untried(role: Option<Role>, fault: fn(&Call) -> Option<Fault>, tried: &T
     let known: HashSet<_> = tried.lock().unwrap().iter().copied().collect();
     let mut counts = [0; 1024];
     Box::new(move |call| {
-        let fault = (call.role == role).then(|| fault(call))??;
+        if call.role != role {
+            return None;
+        }
+        let fault = fault(call)?;
         counts[call.number as usize] += 1;
-        let name = (call.number, counts[call.number as usize]);
-        (is_exhaustive || [1, 8, 64].contains(&name.1)).then_some(())?;
-        (!known.contains(&name)).then(|| tried.lock().unwrap().push(name))?;
+        let count = counts[call.number as usize];
+        let is_sampled = is_exhaustive || [1, 8, 64].contains(&count);
+        if !is_sampled || known.contains(&(call.number, count)) {
+            return None;
+        }
+        tried.lock().unwrap().push((call.number, count));
         Some(fault)
     })
 }
 
-/// Its header hides another, and lies in the working folder.
+/// It stores `100 + number`. If a failed look-up of `near/v.h` were taken for a missing file, it
+/// would get the 200 of `far/v.h`.
 fn program(number: u32) -> Job {
     let source = format!("#include <v.h>\n__device__ int stored = VALUE + {number};");
     Job::new(source).with(&["-Inear", "-Ifar", "-nogpulib"])
 }
 
-/// The sandbox is given back while its workers are leaving.
+/// Compiles with one fault, and then without. `None` if no call was left to choose. The caller
+/// checks later that the workers leave, so that the next trial need not wait for it.
 fn trial(chooser: Chooser, notes: &Sandbox, tried: &Tried) -> Option<(Sandbox, Injector)> {
     let sandbox = Sandbox::lasting(Duration::from_secs(300));
     sandbox.write("near/v.h", "#define VALUE 100");
@@ -93,17 +101,16 @@ fn trial(chooser: Chooser, notes: &Sandbox, tried: &Tried) -> Option<(Sandbox, I
     let notes = notes.cache().display().to_string();
     let variables = [("HIPRTC_WORKER_IDLE", "0.4"), ("HIPRTC_READONLY_CACHE", &notes)];
     let (injector, mut host) = Injector::around(|| sandbox.ours(&variables));
-    let open_files =
-        |host: &Driver| fs::read_dir(format!("/proc/{}/fd", host.id())).unwrap().count();
-    let (at_first, what) = (open_files(&host), || format!("{:?}", tried.lock().unwrap().last()));
+    let at_first = host.open_files();
+    let what = || format!("{:?}", tried.lock().unwrap().last());
     injector.arm(chooser);
     // The first makes the checkpoints, the second uses them, the third a spare, the last the cache.
-    for number in [1, 2, 3, 3].into_iter().take_while(|_| !injector.has_struck()) {
+    for number in [1, 2, 3, 3].into_iter().take_while(|_| !injector.has_injected()) {
         let compiled = host.compile(&program(number));
         assert_eq!(compiled.status, SUCCESS, "{}: {}", what(), compiled.log);
         assert_eq!(stored(&compiled), [100 + number], "{}", what());
     }
-    let has_struck = injector.disarm();
+    let has_injected = injector.disarm();
     for number in [4, 5] {
         let compiled = host.compile(&program(number));
         assert_eq!(compiled.status, SUCCESS, "after {}: {}", what(), compiled.log);
@@ -113,17 +120,17 @@ fn trial(chooser: Chooser, notes: &Sandbox, tried: &Tried) -> Option<(Sandbox, I
             what()
         );
     }
-    let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", host.id())).unwrap();
+
     // It may have a private supervisor now.
-    assert!(open_files(&host) <= at_first + 1 && children.is_empty(), "after {}", what());
+    assert!(host.open_files() <= at_first + 1 && host.children() == 0, "after {}", what());
     drop(host);
-    if !has_struck {
+    if !has_injected {
         sandbox.wait_for_the_workers_to_leave();
     }
-    has_struck.then_some((sandbox, injector))
+    has_injected.then_some((sandbox, injector))
 }
 
-fn strike_at_each_call(role: Option<Role>, fault: fn(&Call) -> Option<Fault>) {
+fn inject_at_each_call(role: Option<Role>, fault: fn(&Call) -> Option<Fault>) {
     let notes = Sandbox::for_timing();
     notes.ours(&[]).compile(&Job::fresh()).ok();
     notes.dismiss_the_workers();
@@ -144,25 +151,25 @@ fn strike_at_each_call(role: Option<Role>, fault: fn(&Call) -> Option<Fault>) {
 
 #[test]
 fn each_call_of_the_host_fails() {
-    strike_at_each_call(None, failure);
+    inject_at_each_call(None, failure);
 }
 
 #[test]
 fn each_call_of_the_supervisor_fails() {
-    strike_at_each_call(Some(Role::Supervisor), failure);
+    inject_at_each_call(Some(Role::Supervisor), failure);
 }
 
 #[test]
 fn the_supervisor_is_killed_at_each_call() {
-    strike_at_each_call(Some(Role::Supervisor), |_| Some(Fault::Kill));
+    inject_at_each_call(Some(Role::Supervisor), |_| Some(Fault::Kill));
 }
 
 #[test]
 fn the_zygote_is_killed_at_each_call() {
-    strike_at_each_call(Some(Role::Zygote), |_| Some(Fault::Kill));
+    inject_at_each_call(Some(Role::Zygote), |_| Some(Fault::Kill));
 }
 
 #[test]
 fn a_checkpoint_or_a_compile_is_killed_at_each_call() {
-    strike_at_each_call(Some(Role::Fork), |_| Some(Fault::Kill));
+    inject_at_each_call(Some(Role::Fork), |_| Some(Fault::Kill));
 }

@@ -16,7 +16,7 @@ fn installation(sandbox: &Sandbox, folder: &str, version: &str) -> PathBuf {
     let folder = sandbox.path(folder);
     fs::create_dir_all(&folder).unwrap();
     link_comgr_into(&folder);
-    let builtins = format!("libhiprtc-builtins.so.{}", ROCM.version.major);
+    let builtins = versioned("libhiprtc-builtins");
     let file = folder.join(format!("libhiprtc-builtins.so.{version}"));
     fs::copy(ROCM.folder.join(&builtins), &file).unwrap();
     symlink(file, folder.join(builtins)).unwrap();
@@ -74,7 +74,7 @@ fn a_loaded_rocm_wins_and_then_the_one_beside_our_library() {
     let sandbox = Sandbox::new();
     let bundle = with_patch(&sandbox, "bundle", 5);
     for name in ["libhiprtc.so.7", "hiprtc"] {
-        fs::copy(OURS.join(name), bundle.join(name)).unwrap();
+        sandbox.install(&OURS.join(name), bundle.join(name));
     }
     let library = bundle.join("libhiprtc.so.7");
     let elsewhere = with_patch(&sandbox, "elsewhere", 6);
@@ -148,7 +148,7 @@ struct Layout {
     hiprtc: PathBuf,
     comgr: PathBuf,
     patch: u32,
-    /// What leads `doctor` to it, which has no program to go by.
+    /// The variable with which `doctor` finds it. Unlike a program, `doctor` loads no library of it.
     variable: Option<(&'static str, PathBuf)>,
 }
 
@@ -226,14 +226,6 @@ fn expecting(patch: u32) -> [(&'static str, String); 2] {
     [("SOURCE", source), ("HIPRTC_MODE", "plain".into())]
 }
 
-fn versioned(stem: &str) -> String {
-    format!("{stem}.so.{}", ROCM.version.major)
-}
-
-fn comgr_name() -> String {
-    format!("libamd_comgr.so.{}", if ROCM.version < HipVersion::release(6, 4) { 2 } else { 3 })
-}
-
 /// What AMD's packages have in their file names instead of HIP's patch number.
 fn rocm_build_number() -> u32 {
     ROCM.version.major * 10000 + ROCM.version.minor * 100 + 1
@@ -244,7 +236,7 @@ fn link_runtime_into(folder: &Path) {
     symlink(ROCM.folder.join(&name), folder.join(name)).unwrap();
 }
 
-/// Installs us as the wheel does. Gives a folder that leads there, and that of Python's packages.
+/// Installs our files as the wheel does. Gives a folder with links to them, and `site-packages`.
 fn python_environment(sandbox: &Sandbox) -> (PathBuf, PathBuf) {
     let (ours, packages) =
         (sandbox.path("ours"), sandbox.path("venv/lib/python3.12/site-packages"));
@@ -252,9 +244,8 @@ fn python_environment(sandbox: &Sandbox) -> (PathBuf, PathBuf) {
         fs::create_dir_all(folder).unwrap();
     }
     for (name, folder) in [("hiprtc", "venv/bin"), ("libhiprtc.so.7", "venv/libexec/hiprtc-rs")] {
-        fs::create_dir_all(sandbox.path(folder)).unwrap();
-        fs::copy(OURS.join(name), sandbox.path(folder).join(name)).unwrap();
-        symlink(sandbox.path(folder).join(name), ours.join(name)).unwrap();
+        let copy = sandbox.install(&OURS.join(name), sandbox.path(folder).join(name));
+        symlink(copy, ours.join(name)).unwrap();
     }
     (ours, packages)
 }

@@ -13,11 +13,8 @@ use std::time::Duration;
 /// A process with a cache folder of its own.
 fn machine(sandbox: &Sandbox, name: &str, url: &str, more: &[(&str, &str)]) -> Driver {
     let cache = sandbox.path(name);
-    let variables = [
-        ("HIPRTC_CACHE_DIR", cache.to_str().unwrap()),
-        ("HIPRTC_REMOTE_CACHE", url),
-        ("HIPRTC_LOG", "1"),
-    ];
+    let variables =
+        [("HIPRTC_CACHE_DIR", cache.to_str().unwrap()), ("HIPRTC_REMOTE_CACHE", url), LOG];
     sandbox.ours(&[&variables, more].concat())
 }
 
@@ -70,7 +67,7 @@ fn each_machine_gets_all_that_the_others_compiled() {
     third.compile(&jobs[0]).by(Cache);
     machine("a").compile(&jobs[11]).by(RemoteCache);
     assert_eq!(doctor(&sandbox, &server.url(), &[]), (true, format!("127.0.0.1:{}", server.port)));
-    assert!(matches!(server.order(&["TTL", &server.results()[0]]), redis::Value::Int(2_000_000..)));
+    assert!(matches!(server.query(&["TTL", &server.results()[0]]), redis::Value::Int(2_000_000..)));
 }
 
 #[test]
@@ -85,11 +82,11 @@ fn a_shared_result_must_pass_the_same_checks_as_a_local_one() {
     machine("b").compile(&job).by(RemoteCache).assert_same(&first);
 
     let name = &server.results()[0];
-    server.order(&["SETRANGE", name, "100", "damage"]);
-    let damaged = server.order(&["GET", name]);
+    server.query(&["SETRANGE", name, "100", "damage"]);
+    let damaged = server.query(&["GET", name]);
     let again = machine("c").compile(&job).ok();
     assert!(!again.is_hit() && again.code == first.code);
-    wait_until("it is replaced", || server.order(&["GET", name]) != damaged);
+    wait_until("it is replaced", || server.query(&["GET", name]) != damaged);
     sandbox.write("v.h", "__device__ int v = 2;");
     assert_ne!(machine("d").compile(&job).ok().code, first.code);
 }
@@ -129,7 +126,7 @@ fn a_full_server_is_named_and_still_serves_what_it_has() {
     let job = Job::fresh();
     first.compile(&job).ok();
     server.wait_for_results(1);
-    server.order(&["CONFIG", "SET", "maxmemory", "1"]);
+    server.query(&["CONFIG", "SET", "maxmemory", "1"]);
     compile_until_logged(&mut second, "the server is full");
     second.compile(&job).by(RemoteCache);
     let (is_ok, detail) = doctor(&sandbox, &server.url(), &[]);
@@ -140,7 +137,7 @@ fn a_full_server_is_named_and_still_serves_what_it_has() {
 fn the_log_and_the_doctor_name_each_refusal_and_no_password() {
     let sandbox = Sandbox::new();
     let server = Server::start(&sandbox, &[]);
-    server.order(&["ACL", "SETUSER", "reader", "on", &format!(">{PASSWORD}"), "~*", "+@read"]);
+    server.query(&["ACL", "SETUSER", "reader", "on", &format!(">{PASSWORD}"), "~*", "+@read"]);
     let without_auth = server::serve(|mut client| {
         let echo = "-ERR unknown command 'AUTH', with args beginning with: 'open-ses'\r\n";
         let _ = client.write_all(echo.as_bytes());
@@ -182,10 +179,10 @@ fn a_clusters_redirection_is_named() {
     let [asked, owner] = bus_ports
         .each_ref()
         .map(|port| Server::start(&sandbox, &["--cluster-enabled", "yes", "--cluster-port", port]));
-    owner.order(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]);
-    asked.order(&["CLUSTER", "MEET", "127.0.0.1", &owner.port.to_string(), &bus_ports[1]]);
+    owner.query(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]);
+    asked.query(&["CLUSTER", "MEET", "127.0.0.1", &owner.port.to_string(), &bus_ports[1]]);
     wait_until("the nodes have met", || {
-        format!("{:?}", asked.order(&["CLUSTER", "INFO"])).contains("cluster_state:ok")
+        format!("{:?}", asked.query(&["CLUSTER", "INFO"])).contains("cluster_state:ok")
     });
     let (is_ok, detail) = doctor(&sandbox, &asked.url(), &[]);
     assert!(!is_ok && detail.contains("Redis Cluster") && detail.contains("MOVED"), "{detail}");

@@ -24,14 +24,15 @@ fn start(command: &mut Command) -> Child {
     command.env("HIPRTC_WORKERS", "2").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
 }
 
-fn meet<T>(host: &mut Child, look: impl FnOnce() -> T) {
+/// Waits until the host calls `pause_for_the_test`, runs `inspect`, and lets the host go on.
+fn while_paused<T>(host: &mut Child, inspect: impl FnOnce() -> T) {
     host.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-    look();
+    inspect();
     host.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
 }
 
 fn assert_nothing_remains(sandbox: &Sandbox) {
-    wait_until("the workers leave", || sandbox.workers().is_empty());
+    sandbox.wait_for_the_workers_to_leave();
     assert_eq!(fs::read_dir(sandbox.path("tmp")).unwrap().count(), 0);
     assert_eq!(fs::read_dir(sandbox.path("work")).unwrap().count(), 0);
 }
@@ -59,7 +60,7 @@ fn a_running_compile_ends_with_its_caller() {
     ] {
         let sandbox = Sandbox::new();
         let mut host = start(sandbox.on_ours(&HOST).arg(scenario).envs(SUPERVISORS[0]));
-        meet(&mut host, || sandbox.long_compile());
+        while_paused(&mut host, || sandbox.long_compile());
         assert!(host.wait().unwrap().success(), "{scenario}");
         assert_nothing_remains(&sandbox);
     }
@@ -71,7 +72,7 @@ fn nothing_remains_of_a_killed_host_whose_child_holds_the_socket() {
         let sandbox = Sandbox::new();
         let mut host =
             start(sandbox.on_ours(&HOST).arg("is_killed_and_leaves_a_child").envs(supervisor));
-        meet(&mut host, || sandbox.long_compile());
+        while_paused(&mut host, || sandbox.long_compile());
         let _input = host.stdin.take();
         // Nobody has reaped the host yet.
         assert_nothing_remains(&sandbox);
@@ -83,10 +84,10 @@ fn nothing_remains_of_a_killed_host_whose_child_holds_the_socket() {
 fn killed_workers_raise_no_sigpipe_and_leave_no_files() {
     let sandbox = Sandbox::new();
     let mut host = start(sandbox.on_ours(&HOST).arg("survives_dead_workers").envs(SUPERVISORS[0]));
-    meet(&mut host, || {
+    while_paused(&mut host, || {
         sandbox.settle();
         sandbox.workers().iter().for_each(|worker| worker.kill());
-        wait_until("they are dead", || sandbox.workers().is_empty());
+        sandbox.wait_for_the_workers_to_leave();
     });
     assert!(host.wait().unwrap().success());
     assert_nothing_remains(&sandbox);
@@ -97,8 +98,8 @@ fn control_c_reaches_the_host_alone() {
     let sandbox = Sandbox::new();
     let mut host = start(sandbox.on_ours(&HOST).arg("handles_control_c"));
     let mut compiler = 0;
-    meet(&mut host, || compiler = sandbox.long_compile().id);
-    meet(&mut host, || {
+    while_paused(&mut host, || compiler = sandbox.long_compile().id);
+    while_paused(&mut host, || {
         std::thread::sleep(std::time::Duration::from_millis(100));
         assert_eq!(sandbox.long_compile().id, compiler);
     });

@@ -33,8 +33,7 @@ fn hungry(hundreds: usize) -> Job {
 
 /// A host that runs as a user who has no other process.
 fn unprivileged(sandbox: &Sandbox, user: u32) -> Driver {
-    let worker = sandbox.path("hiprtc");
-    succeed(sandbox.command("cp").arg(OURS.join("hiprtc")).arg(&worker));
+    let worker = sandbox.copy_of_hiprtc();
     chown(sandbox.mark(), Some(user), Some(user)).unwrap();
     let mut host = sandbox.ours(&[("HIPRTC_WORKER", worker.to_str().unwrap())]);
     host.limit(Resource::Nproc, 100);
@@ -87,7 +86,7 @@ fn an_autotuner_shares_the_users_processes() {
 fn an_autotuner_shares_a_containers_processes() {
     let (group, sandbox) = (Cgroup::with_processes(100), Sandbox::new());
     let host = sandbox.ours(&[]);
-    group.take(&host);
+    group.add(&host);
     share_a_hundred_processes(&sandbox, host, "100 processes and threads (pids.max)");
 }
 
@@ -95,8 +94,8 @@ fn an_autotuner_shares_a_containers_processes() {
 #[ignore = "only root can make a cgroup"]
 fn the_page_cache_is_no_reason_to_end_a_compile() {
     let (group, sandbox) = (Cgroup::with_memory(800 << 20), Sandbox::new());
-    let mut host = sandbox.ours(&[("HIPRTC_LOG", "1")]);
-    group.take(&host);
+    let mut host = sandbox.ours(&[LOG]);
+    group.add(&host);
     // It has no blocks, and so takes no room on the disk.
     let data_set = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     data_set.as_file().set_len(740 << 20).unwrap();
@@ -109,9 +108,9 @@ fn the_page_cache_is_no_reason_to_end_a_compile() {
 #[ignore = "only root can make a cgroup"]
 fn compiles_that_fit_only_one_at_a_time_take_turns() {
     let (group, sandbox) = (Cgroup::with_memory(700 << 20), Sandbox::new());
-    let start = || sandbox.ours(&[("HIPRTC_WORKERS", "3"), ("HIPRTC_LOG", "1")]);
+    let start = || sandbox.ours(&[("HIPRTC_WORKERS", "3"), LOG]);
     let [mut host, mut other] = [start(), start()];
-    [&host, &other].into_iter().for_each(|driver| group.take(driver));
+    [&host, &other].into_iter().for_each(|driver| group.add(driver));
     (0..5).for_each(|_| drop(host.compile(&variant()).ok()));
     let beside = hungry(4);
     other.begin(&beside);
@@ -206,7 +205,7 @@ fn a_header_name_takes_memory_by_its_length() {
 #[test]
 fn where_our_kind_of_fork_is_unknown_the_host_compiles() {
     let sandbox = Sandbox::new();
-    let mut host = sandbox.ours(&[("HIPRTC_LOG", "1")]);
+    let mut host = sandbox.ours(&[LOG]);
     host.change(&["no new privileges"]);
     host.change(&["refuse CLONE_PARENT"]);
     let mut amds = sandbox.amds(&[]);
@@ -220,7 +219,7 @@ fn where_our_kind_of_fork_is_unknown_the_host_compiles() {
 #[test]
 fn a_file_that_always_fails_does_not_end_the_search_for_rocm() {
     let sandbox = Sandbox::new();
-    let builtins = format!("libhiprtc-builtins.so.{}", ROCM.version.major);
+    let builtins = versioned("libhiprtc-builtins");
     let copy = sandbox
         .write(&format!("rocm/lib/{builtins}"), fs::read(ROCM.folder.join(&builtins)).unwrap());
     link_comgr_into(copy.parent().unwrap());
@@ -246,7 +245,7 @@ fn nodes_with_their_own_copies_of_rocm_keep_their_own_notes() {
     let comgr = hiprtc::internal::as_path(&comgr);
     let copy = folder.join("copy");
     fs::copy(comgr, &copy).unwrap();
-    // A file that has only just changed gets no note.
+    // The cache keeps no note of a library's digest until the file is a few seconds old.
     std::thread::sleep(std::time::Duration::from_secs(3));
 
     let (job, version) = (Job::fresh(), ROCM.version.to_string());

@@ -18,7 +18,7 @@ fn targets(code: &[u8]) -> Vec<String> {
 #[test]
 fn with_no_device_the_inputs_give_the_target() {
     let sandbox = Sandbox::new();
-    let mut ours = sandbox.ours(&[("HIPRTC_LOG", "1")]);
+    let mut ours = sandbox.ours(&[LOG]);
     let helper = bitcode(&mut ours, HELPER, "gfx90a,gfx1030,gfx1100");
     for (given, expected) in [
         ("gfx1030", &["gfx1030"][..]),

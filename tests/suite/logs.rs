@@ -85,7 +85,7 @@ fn a_header_of_rocms_gets_its_folder_or_its_package() {
     let root = sandbox.path("rocm");
     std::fs::create_dir_all(root.join("lib")).unwrap();
     link_comgr_into(&root.join("lib"));
-    let builtins = format!("libhiprtc-builtins.so.{}", ROCM.version.major);
+    let builtins = versioned("libhiprtc-builtins");
     std::os::unix::fs::symlink(ROCM.folder.join(&builtins), root.join("lib").join(builtins))
         .unwrap();
     let version = ROCM.version.to_string();
@@ -101,27 +101,22 @@ fn a_header_of_rocms_gets_its_folder_or_its_package() {
 }
 
 #[test]
-fn a_programs_own_standard_name_is_pointed_out() {
+fn a_programs_own_standard_name_or_integer_type_is_pointed_out() {
     let sandbox = Sandbox::new();
     let mut ours = sandbox.ours(&[]);
-    let own = "namespace std { template <class T> struct remove_reference { typedef T type; }; }";
-    for source in [format!("{own}\n#include <utility>"), format!("#include <utility>\n{own}")] {
-        for library in ["", "-nostdinc++"] {
-            let compiled = ours.compile(&Job::new(&source).with(&[library]));
-            compiled.fails(COMPILATION, "note: the program declares its own 'remove_reference'");
-        }
-    }
-}
-
-#[test]
-fn a_programs_own_integer_type_is_pointed_out() {
-    let sandbox = Sandbox::new();
-    let mut ours = sandbox.ours(&[]);
-    let own = "typedef long long int64_t;";
-    for source in [format!("{own}\n#include <cstdint>"), format!("#include <cstdint>\n{own}")] {
-        for library in ["", "-nostdinc++"] {
-            let compiled = ours.compile(&Job::new(&source).with(&[library]));
-            compiled.fails(COMPILATION, "note: the program declares its own 'int64_t'");
+    let own_trait =
+        "namespace std { template <class T> struct remove_reference { typedef T type; }; }";
+    for (name, header, own) in [
+        ("remove_reference", "utility", own_trait),
+        ("int64_t", "cstdint", "typedef long long int64_t;"),
+    ] {
+        let include = format!("#include <{header}>");
+        for source in [format!("{own}\n{include}"), format!("{include}\n{own}")] {
+            for library in ["", "-nostdinc++"] {
+                let compiled = ours.compile(&Job::new(&source).with(&[library]));
+                compiled
+                    .fails(COMPILATION, &format!("note: the program declares its own '{name}'"));
+            }
         }
     }
 }
@@ -152,12 +147,10 @@ fn a_warp_size_that_must_be_constant_gets_advice_on_rocm_7() {
 fn a_redirected_log_reaches_the_hosts_own_stream() {
     let sandbox = Sandbox::new();
     sandbox.write("k.hip", "#warning shown\n#ifdef FAIL\n#error shown\n#endif");
-    for (stream, option, words) in
-        [("stdout", "-DA", "warning: shown"), ("stdout", "-DFAIL", "error: shown")]
-    {
+    for (option, words) in [("-DA", "warning: shown"), ("-DFAIL", "error: shown")] {
         let mut command = sandbox.hiprtc(&["compile", "k.hip", "-t", "gfx90a", option]);
         assert!(
-            text(&command.env("AMD_COMGR_REDIRECT_LOGS", stream).output().unwrap().stdout)
+            text(&command.env("AMD_COMGR_REDIRECT_LOGS", "stdout").output().unwrap().stdout)
                 .contains(words)
         );
     }

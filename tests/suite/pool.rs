@@ -3,7 +3,6 @@
 use crate::support::*;
 use hiprtc::ServedBy::*;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 #[test]
 fn compiles_run_at_once_up_to_the_limit_under_one_supervisor() {
@@ -33,7 +32,7 @@ fn an_idle_worker_leaves_and_another_comes() {
     let mut ours = sandbox.ours(&[("HIPRTC_WORKER_IDLE", "0.05"), ("HIPRTC_MODE", "plain")]);
     for _ in 0..2 {
         ours.compile(&Job::fresh()).ok().by(Plain);
-        wait_until("it leaves", || sandbox.workers().is_empty());
+        sandbox.wait_for_the_workers_to_leave();
     }
 }
 
@@ -61,9 +60,7 @@ fn a_killed_worker_is_tried_once_more() {
     let kill_the_next = || {
         let compiler = sandbox.long_compile();
         compiler.kill();
-        wait_until("it is gone", || {
-            sandbox.workers().iter().all(|worker| worker.id != compiler.id)
-        });
+        compiler.wait_until_gone();
     };
     let job = slow(15);
     ours.begin(&job);
@@ -84,7 +81,7 @@ fn a_killed_worker_is_tried_once_more() {
 fn a_library_that_was_copied_alone_compiles_in_the_host_and_says_so() {
     let sandbox = Sandbox::new();
     let library = sandbox.write("a/b/libhiprtc.so", fs::read(OURS.join("libhiprtc.so")).unwrap());
-    let mut ours = Driver::start(&sandbox, &library, &[("HIPRTC_LOG", "1")]);
+    let mut ours = Driver::start(&sandbox, &library, &[LOG]);
     ours.compile(&Job::fresh()).ok().by(InProcess);
     ours.compile(&Job::new("wrong")).fails(COMPILATION, "mine.cu:1:1: error");
     assert!(
@@ -106,8 +103,7 @@ fn a_worker_of_another_version_is_not_trusted() {
         sandbox.path("work/other").display()
     );
     for (name, program) in [("other", other), ("liar", liar.into())] {
-        let worker = sandbox.write(name, program);
-        fs::set_permissions(&worker, fs::Permissions::from_mode(0o755)).unwrap();
+        let worker = sandbox.write_program(name, program);
         sandbox
             .ours(&[("HIPRTC_WORKER", worker.to_str().unwrap())])
             .compile(&Job::fresh())

@@ -25,8 +25,7 @@ fn odd_rocm(sandbox: &Sandbox, option: &str) -> String {
     ];
     let built =
         build_c("odd_comgr.c", &format!("odd-{}.so", blake3::hash(option.as_bytes())), &flags);
-    let name = if ROCM.version < hiprtc::internal::HipVersion::release(6, 4) { 2 } else { 3 };
-    fs::copy(built, folder.join(format!("libamd_comgr.so.{name}.9"))).unwrap();
+    fs::copy(built, folder.join(comgr_name() + ".9")).unwrap();
     std::os::unix::fs::symlink(&header, folder.join(header.file_name().unwrap())).unwrap();
     sandbox.path("odd").to_str().unwrap().into()
 }
@@ -59,8 +58,7 @@ fn a_failed_probe_turns_off_what_rests_on_it() {
     for (option, probe) in [("-D__TIME__=0", "the clock"), ("-cuid=other", "the unit id")] {
         let sandbox = Sandbox::new();
         let folder = odd_rocm(&sandbox, option);
-        let variables =
-            [("HIPRTC_ROCM_PATH", &*folder), ("HIPRTC_HIP_VERSION", "99.0.1"), ("HIPRTC_LOG", "1")];
+        let variables = [("HIPRTC_ROCM_PATH", &*folder), ("HIPRTC_HIP_VERSION", "99.0.1"), LOG];
         let doctor = sandbox.hiprtc(&["doctor"]).envs(variables).output().unwrap();
         assert!(text(&doctor.stdout).contains(&format!("these fail: {probe}")), "{doctor:?}");
 

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 /// Compiles in a process of its own, as a new run would, and gives the log's reason for the miss.
 fn miss_in_a_new_run(sandbox: &Sandbox, job: &Job, variables: &[(&str, &str)]) -> String {
-    miss(sandbox, &mut sandbox.ours(&[&[("HIPRTC_LOG", "1")], variables].concat()), job)
+    miss(sandbox, &mut sandbox.ours(&[&[LOG], variables].concat()), job)
 }
 
 fn miss(sandbox: &Sandbox, ours: &mut Driver, job: &Job) -> String {
@@ -26,7 +26,7 @@ fn miss(sandbox: &Sandbox, ours: &mut Driver, job: &Job) -> String {
 #[test]
 fn a_miss_says_what_changed() {
     let sandbox = Sandbox::new();
-    let mut ours = sandbox.ours(&[("HIPRTC_LOG", "1")]);
+    let mut ours = sandbox.ours(&[LOG]);
     let first = Job::new("#include <a.h>\n__device__ int v = X;").header("a.h", "");
     let mut job = first.with(&["-DX=1", "-O2", "-DY"]);
     assert_eq!(miss(&sandbox, &mut ours, &job), "new request");
@@ -108,7 +108,7 @@ fn what_is_remembered_of_a_huge_request_is_small() {
     assert!(notes.iter().map(|note| note.metadata().unwrap().len()).sum::<u64>() < 100_000);
 }
 
-fn entry(start: u64, end: u64) -> TallyRow {
+fn row(start: u64, end: u64) -> TallyRow {
     TallyRow {
         no_checkpoint: None,
         start: Duration::from_secs(start),
@@ -131,7 +131,7 @@ fn compiles_that_overlap_are_waited_for_once() {
         (&[(2, 3), (4, 5), (1, 9)], 8),
         (&[(1, 4), (3, 6), (3, 6), (6, 7), (10, 11)], 7),
     ] {
-        let entries = intervals.iter().map(|(start, end)| entry(*start, *end)).collect();
+        let entries = intervals.iter().map(|(start, end)| row(*start, *end)).collect();
         assert_eq!(Tally { entries }.waited(), Duration::from_secs(waited), "{intervals:?}");
     }
 }
@@ -147,8 +147,8 @@ fn summary_of(entries: &[TallyRow]) -> String {
 
 #[test]
 fn the_summary_names_the_slowest_and_advises_splitting_only_where_it_matters() {
-    let hit = TallyRow { served_by: ServedBy::Cache, ..entry(20, 21) };
-    let mut entries = [entry(0, 1), entry(0, 9), entry(1, 4), entry(2, 4), hit];
+    let hit = TallyRow { served_by: ServedBy::Cache, ..row(20, 21) };
+    let mut entries = [row(0, 1), row(0, 9), row(1, 4), row(2, 4), hit];
     entries[0].would_gain_by_split = true;
     let summary = summary_of(&entries);
     let lines: Vec<_> =

@@ -23,7 +23,7 @@ pub fn assert_loads(host: &mut Driver, code: &[u8], names: &[String]) {
 #[test]
 fn the_result_of_each_path_loads() {
     let sandbox = Sandbox::new();
-    let mut host = sandbox.ours(&[&mock_gpu("gfx90a")[..], &[("HIPRTC_LOG", "1")]].concat());
+    let mut host = sandbox.ours(&[&mock_gpu("gfx90a")[..], &[LOG]].concat());
     // It loads the runtime, beside which later compiles find COMGR under a wheel's own name.
     host.compile(&Job::fresh().target("").with(&["-O1"])).ok();
     let (first, with_opening) =

@@ -43,7 +43,7 @@ fn open_to_all() -> Sandbox {
     for folder in [sandbox.cache(), sandbox.path("tmp")] {
         fs::set_permissions(folder, Permissions::from_mode(0o1777)).unwrap();
     }
-    succeed(Command::new("cp").arg(OURS.join("hiprtc")).arg(sandbox.path("hiprtc")));
+    sandbox.copy_of_hiprtc();
     sandbox
 }
 

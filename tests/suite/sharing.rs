@@ -4,7 +4,7 @@ use crate::case::stored;
 use crate::support::*;
 use hiprtc::ServedBy::*;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use rustix::thread::{sched_getaffinity, sched_setaffinity};
 use std::fs;
 use std::io::{Read, Write};
 use std::os::linux::net::SocketAddrExt;
@@ -13,18 +13,9 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
-const LOG: (&str, &str) = ("HIPRTC_LOG", "1");
-
 fn with_opening() -> Job {
     Job::new("#include <a.h>\n__device__ int stored = A, other = UNIQUE;")
         .header("a.h", "#define A 1")
-}
-
-fn endless() -> Job {
-    let spin = "constexpr long spin() { long x = 0; while (x >= 0) x = 1; return x; }";
-    Job::new(format!("{spin}\nstatic_assert(spin(), \"UNIQUE\");"))
-        .with(&["-fconstexpr-steps=2000000000"])
-        .unique()
 }
 
 fn supervisor(sandbox: &Sandbox) -> Pid {
@@ -104,8 +95,7 @@ fn no_folder_variable_header_or_log_passes_between_hosts() {
 fn a_compile_has_its_own_hosts_umask_and_cores() {
     let sandbox = Sandbox::new();
     let all = sched_getaffinity(None).unwrap();
-    let mut one = CpuSet::new();
-    one.set((0..CpuSet::MAX_CPU).find(|core| all.is_set(*core)).unwrap());
+    let one = first_cores(1);
     for (umask, mode, cores) in [("077", 0o600, one), ("002", 0o664, all), ("027", 0o640, one)] {
         let mut host = sandbox.ours(&[]);
         host.change(&["umask", umask]);
@@ -120,10 +110,10 @@ fn a_compile_has_its_own_hosts_umask_and_cores() {
         assert_eq!(sandbox.path("work").join(umask).metadata().unwrap().mode() & 0o777, mode);
 
         host.begin(&endless());
-        let fork = sandbox.long_compile().id;
-        assert_eq!(sched_getaffinity(Pid::from_raw(fork)).unwrap(), cores);
+        let fork = sandbox.long_compile();
+        assert_eq!(sched_getaffinity(Pid::from_raw(fork.id)).unwrap(), cores);
         host.process.kill().unwrap();
-        wait_until("its compile ends", || sandbox.workers().iter().all(|worker| worker.id != fork));
+        fork.wait_until_gone();
     }
     supervisor(&sandbox);
 }
@@ -143,8 +133,8 @@ fn no_other_hosts_end_stop_timeout_or_crash_disturbs_a_compile() {
     let mut first = first.process_group(0).stderr(Stdio::null()).spawn().unwrap();
     sandbox.long_compile();
     let (before, job) = (supervisor(&sandbox), slow(20));
-    let mut patient = sandbox.ours(&[LOG]);
-    patient.begin(&job);
+    let mut bystander = sandbox.ours(&[LOG]);
+    bystander.begin(&job);
 
     kill_process_group(Pid::from_child(&first), Signal::STOP).unwrap();
     sandbox.ours(&[("HIPRTC_TIMEOUT", "0.3")]).compile(&endless()).fails(COMPILATION, "timed out");
@@ -153,9 +143,9 @@ fn no_other_hosts_end_stop_timeout_or_crash_disturbs_a_compile() {
     kill_process_group(Pid::from_child(&first), Signal::KILL).unwrap();
     first.wait().unwrap();
 
-    patient.finish(&job).ok();
+    bystander.finish(&job).ok();
     assert!(
-        !patient.errors().contains("not shared") && !patient.errors().contains("started again")
+        !bystander.errors().contains("not shared") && !bystander.errors().contains("started again")
     );
     assert_eq!(supervisor(&sandbox), before);
 }
@@ -163,24 +153,13 @@ fn no_other_hosts_end_stop_timeout_or_crash_disturbs_a_compile() {
 #[test]
 fn compiles_that_never_end_take_nobody_elses_turn() {
     let sandbox = Sandbox::new();
-    let cores = std::thread::available_parallelism().unwrap().get().min(4);
-    let mut allowed = CpuSet::new();
-    let all = sched_getaffinity(None).unwrap();
-    (0..CpuSet::MAX_CPU)
-        .filter(|core| all.is_set(*core))
-        .take(cores)
-        .for_each(|core| allowed.set(core));
+    let cores = core_count().min(4);
+    let allowed = first_cores(cores);
     let mut hosts: Vec<_> = (0..=cores).map(|_| sandbox.ours(&[])).collect();
     hosts.iter().for_each(|host| sched_setaffinity(Some(host.id()), &allowed).unwrap());
     let (last, greedy) = hosts.split_last_mut().unwrap();
     greedy.iter_mut().for_each(|host| host.begin(&endless()));
-    let running = || {
-        sandbox
-            .processes(Role::Fork)
-            .iter()
-            .filter(|fork| !fork.is_asleep && fork.ticks > 35)
-            .count()
-    };
+    let running = || sandbox.long_compiles().len();
     wait_until("each core is taken", || running() == cores);
     (0..3).for_each(|_| drop(last.compile(&Job::fresh()).ok()));
     assert_eq!(running(), cores);
@@ -209,12 +188,7 @@ fn a_stranger_at_the_address_learns_nothing_and_costs_only_a_private_supervisor(
     sandbox.ours(&[]).compile(&Job::fresh()).ok();
     let address = address(&sandbox);
     sandbox.dismiss_the_workers();
-    let mut stranger = None;
-    wait_until("the address is free", || {
-        stranger = UnixListener::bind_addr(&address).ok();
-        stranger.is_some()
-    });
-    let stranger = stranger.unwrap();
+    let stranger = wait_for("the address is free", || UnixListener::bind_addr(&address).ok());
     let (heard, hearing) = std::sync::mpsc::channel();
     std::thread::spawn(move || {
         let huge = u64::MAX.to_le_bytes().to_vec();
@@ -298,10 +272,7 @@ fn a_burst_of_programs_leaves_one_zombie_where_nobody_reaps() {
     );
     first_process.change(&["run", &burst]);
     sandbox.wait_for_the_workers_to_leave();
-    let children = format!("/proc/{0}/task/{0}/children", first_process.id());
-    wait_until("one is left", || {
-        fs::read_to_string(&children).unwrap().split_whitespace().count() == 1
-    });
+    wait_until("one is left", || first_process.children() == 1);
     assert!(sandbox.path("work/6").exists());
 }
 

@@ -8,8 +8,6 @@ use check::{Comparison, compare, groups, in_groups, logged, sizes};
 use object::{Object, ObjectSymbol};
 use std::time::Duration;
 
-const LOG: (&str, &str) = ("HIPRTC_LOG", "1");
-
 /// `BULK(x)` makes a kernel large enough for a group of its own, and is quick to compile.
 const OPENING: &str = "
     #ifndef INLINE
@@ -32,7 +30,7 @@ fn four_kernels() -> Job {
     program("__device__ int count;", &["count += i", "*x = count", "x[i] = 2", "x[i] += 3"])
 }
 
-/// Splits into as many groups as the program allows, and holds the result against AMD's.
+/// Splits into as many groups as the program allows, and compares the result with AMD's.
 fn split(job: &Job) -> Comparison {
     let sandbox = Sandbox::new();
     compare(&mut sandbox.ours(&[LOG]), &mut sandbox.amds(&[]), job, 8)
@@ -362,7 +360,7 @@ fn the_number_of_groups_is_part_of_the_key() {
     assert!(ours.compile(&job).is_hit());
 
     let job = program("", &["", ""]);
-    ours.compile(&in_groups(&job, std::thread::available_parallelism().unwrap().get())).ok();
+    ours.compile(&in_groups(&job, core_count())).ok();
     assert!(ours.compile(&in_groups(&job, 0)).is_hit());
 }
 

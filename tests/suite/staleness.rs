@@ -9,15 +9,18 @@ use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 use std::time::Duration;
 
-struct Case {
+/// Long enough that a cache which trusted the time stamps of old files would trust this one's.
+const OLD: Duration = Duration::from_millis(3100);
+
+struct CachingHost {
     ours: Driver,
     sandbox: Sandbox,
 }
 
-impl Case {
+impl CachingHost {
     fn new() -> Self {
         let sandbox = Sandbox::new();
-        Self { ours: sandbox.ours(&[("HIPRTC_LOG", "1")]), sandbox }
+        Self { ours: sandbox.ours(&[LOG]), sandbox }
     }
 
     /// Checks that `job` now sees this value, and then gets a hit.
@@ -47,117 +50,117 @@ fn define(value: u32) -> String {
 
 #[test]
 fn a_header_that_keeps_its_size_and_time_is_seen_to_change() {
-    let mut case = Case::new();
+    let mut host = CachingHost::new();
     let job = showing("#include <v.h>").with(&["-I."]);
-    let header = case.sandbox.write("v.h", define(1));
+    let header = host.sandbox.write("v.h", define(1));
     let time = fs::metadata(&header).unwrap().modified().unwrap();
-    // The first change follows at once; the second comes when the file has long been at rest.
-    for (value, age) in [(1, 0), (2, 3100), (3, 0)] {
+    // The first change is to a new file, and the second to an old one.
+    for (value, age) in [(1, Duration::ZERO), (2, OLD), (3, Duration::ZERO)] {
         fs::write(&header, define(value)).unwrap();
         File::open(&header).unwrap().set_modified(time).unwrap();
-        std::thread::sleep(Duration::from_millis(age));
-        case.sees(&job, value);
+        std::thread::sleep(age);
+        host.sees(&job, value);
     }
-    assert!(case.ours.errors().contains("(miss: a file changed)"));
+    assert!(host.ours.errors().contains("(miss: a file changed)"));
     fs::write(&header, define(3)).unwrap();
-    case.ours.compile(&job).by(Cache);
+    host.ours.compile(&job).by(Cache);
     fs::remove_file(header).unwrap();
-    case.ours.compile(&job).fails(COMPILATION, "not found");
+    host.ours.compile(&job).fails(COMPILATION, "not found");
 }
 
 #[test]
 fn a_header_that_is_written_through_a_mapping_is_seen_to_change() {
-    let mut case = Case::new();
+    let mut host = CachingHost::new();
     let job = showing("#include <v.h>").with(&["-I."]);
-    let mapping = Mapping::of(&case.sandbox.write("v.h", define(1)));
+    let mapping = Mapping::of(&host.sandbox.write("v.h", define(1)));
     mapping.set(14, b'2');
-    std::thread::sleep(Duration::from_millis(3100));
-    case.sees(&job, 2);
+    std::thread::sleep(OLD);
+    host.sees(&job, 2);
     mapping.set(14, b'3');
-    case.sees(&job, 3);
+    host.sees(&job, 3);
 }
 
 #[test]
 fn a_header_under_proc_self_is_the_users_like_any_other() {
-    let mut case = Case::new();
+    let mut host = CachingHost::new();
     for value in [1, 2] {
-        case.sandbox.write("v.h", define(value));
-        case.sees(&showing("#include <v.h>").with(&["-I/proc/self/cwd"]), value);
+        host.sandbox.write("v.h", define(value));
+        host.sees(&showing("#include <v.h>").with(&["-I/proc/self/cwd"]), value);
     }
-    assert!(case.ours.errors().contains("the file is /proc/self/cwd/v.h"));
+    assert!(host.ours.errors().contains("the file is /proc/self/cwd/v.h"));
 }
 
 #[test]
 fn a_header_that_changes_during_the_compile_is_not_trusted() {
-    let mut case = Case::new();
+    let mut host = CachingHost::new();
     let spin = "constexpr long spin() { long x = 0; while (x < 30000) x++; return x; }\n";
     let job =
         showing(&format!("#include <v.h>\n{spin}{}", "static_assert(spin(), \"\");\n".repeat(60)))
             .with(&["-I."]);
-    case.sandbox.write("v.h", define(1));
-    case.ours.begin(&job);
-    case.sandbox.long_compile();
-    fs::rename(case.sandbox.write("new.h", define(2)), case.sandbox.path("work/v.h")).unwrap();
-    case.ours.finish(&job).ok();
-    case.sees(&job, 2);
+    host.sandbox.write("v.h", define(1));
+    host.ours.begin(&job);
+    host.sandbox.long_compile();
+    fs::rename(host.sandbox.write("new.h", define(2)), host.sandbox.path("work/v.h")).unwrap();
+    host.ours.finish(&job).ok();
+    host.sees(&job, 2);
 }
 
 #[test]
 fn a_new_file_that_hides_another_is_seen() {
-    let mut case = Case::new();
+    let mut host = CachingHost::new();
     let job = showing("#define WHERE <sub/v.h>\n#include WHERE")
         .with(&["-Ifirst", "-Isecond", "-Ithird"]);
     for (value, folder) in [(1, "third"), (2, "second"), (3, "first")] {
-        case.sandbox.write(&format!("{folder}/sub/v.h"), define(value));
-        case.sees(&job, value);
+        host.sandbox.write(&format!("{folder}/sub/v.h"), define(value));
+        host.sees(&job, value);
     }
-    assert!(case.ours.errors().contains("(miss: a file appeared)"));
+    assert!(host.ours.errors().contains("(miss: a file appeared)"));
 }
 
 #[test]
 fn a_has_include_that_turns_true_is_seen() {
-    let mut case = Case::new();
-    let absolute = format!("\"{}\"", case.sandbox.path("work/b.h").display());
+    let mut host = CachingHost::new();
+    let absolute = format!("\"{}\"", host.sandbox.path("work/b.h").display());
     for (name, file) in [("<a.h>", "a.h"), (&absolute, "b.h")] {
         let job =
             showing(&format!("#if __has_include({name})\n{}#else\n{}#endif", define(2), define(1)))
                 .with(&["-I."]);
-        case.sees(&job, 1);
-        case.sandbox.write(file, "");
-        case.sees(&job, 2);
+        host.sees(&job, 1);
+        host.sandbox.write(file, "");
+        host.sees(&job, 2);
     }
 }
 
 #[test]
 fn paths_that_now_lead_elsewhere_are_seen() {
-    let mut case = Case::new();
+    let mut host = CachingHost::new();
     let job = showing("#include <v.h>").with(&["-Iinclude"]);
-    let link = case.sandbox.path("work/include");
+    let link = host.sandbox.path("work/include");
     for value in [1, 2] {
         let folder =
-            case.sandbox.write(&format!("{value}/include/v.h"), define(value)).with_file_name("");
+            host.sandbox.write(&format!("{value}/include/v.h"), define(value)).with_file_name("");
         let _ = fs::remove_file(&link);
         symlink(folder, &link).unwrap();
-        case.sees(&job, value);
+        host.sees(&job, value);
     }
-    case.ours.change_folder(&case.sandbox.path("work/1"));
-    case.sees(&job, 1);
+    host.ours.change_folder(&host.sandbox.path("work/1"));
+    host.sees(&job, 1);
 }
 
 #[test]
 fn two_names_that_stop_being_one_file_are_seen() {
-    let mut case = Case::new();
+    let mut host = CachingHost::new();
     let header = "#pragma once\n#ifdef VALUE\n#undef VALUE\n#define VALUE 2\n#else\n#define VALUE 1\n#endif\n";
     let job = showing("#include <a.h>\n#include <b.h>").with(&["-I."]);
-    symlink(case.sandbox.write("a.h", header), case.sandbox.path("work/b.h")).unwrap();
-    case.sees(&job, 1);
-    fs::rename(case.sandbox.write("c.h", header), case.sandbox.path("work/b.h")).unwrap();
-    case.sees(&job, 2);
+    symlink(host.sandbox.write("a.h", header), host.sandbox.path("work/b.h")).unwrap();
+    host.sees(&job, 1);
+    fs::rename(host.sandbox.write("c.h", header), host.sandbox.path("work/b.h")).unwrap();
+    host.sees(&job, 2);
 }
 
 #[test]
 fn files_that_options_and_the_assembler_name_are_seen() {
-    let mut case = Case::new();
+    let mut host = CachingHost::new();
     let incbin = Job::new(
         "__global__ void k() { asm volatile(\".pushsection .rodata\\n.incbin \\\"input\\\"\\n.popsection\"); }",
     );
@@ -174,53 +177,53 @@ fn files_that_options_and_the_assembler_name_are_seen() {
     ];
     for (job, contents) in cases {
         for value in [1, 2] {
-            case.sandbox.write("input", contents(value));
-            case.sees(&job, value);
+            host.sandbox.write("input", contents(value));
+            host.sees(&job, value);
         }
     }
 }
 
 #[test]
 fn the_environment_is_seen() {
-    let mut case = Case::new();
+    let mut host = CachingHost::new();
     let job = showing("#if __has_include(<v.h>)\n#include <v.h>\n#endif");
     for value in [1, 2] {
-        case.ours.set_variable("HIPRTC_COMPILE_OPTIONS_APPEND", &format!("-DVALUE={value}"));
-        case.sees(&job, value);
+        host.ours.set_variable("HIPRTC_COMPILE_OPTIONS_APPEND", &format!("-DVALUE={value}"));
+        host.sees(&job, value);
     }
-    case.ours.set_variable("HIPRTC_COMPILE_OPTIONS_APPEND", "");
+    host.ours.set_variable("HIPRTC_COMPILE_OPTIONS_APPEND", "");
     for value in [3, 4] {
-        let folder = case.sandbox.write(&format!("{value}/v.h"), define(value)).with_file_name("");
-        case.ours.set_variable("CPATH", folder.to_str().unwrap());
-        case.sees(&job, value);
+        let folder = host.sandbox.write(&format!("{value}/v.h"), define(value)).with_file_name("");
+        host.ours.set_variable("CPATH", folder.to_str().unwrap());
+        host.sees(&job, value);
     }
 }
 
 #[test]
 fn the_clock_and_side_outputs_are_never_served_from_the_cache() {
-    let mut case = Case::new();
-    case.ours.warm(&case.sandbox, &Job::new("__device__ int x = UNIQUE;"));
+    let mut host = CachingHost::new();
+    host.ours.warm(&host.sandbox, &Job::new("__device__ int x = UNIQUE;"));
     for name in ["__DATE__", "__TIME__", "__TIMESTAMP__"] {
-        case.never_hits(&Job::new(format!(
+        host.never_hits(&Job::new(format!(
             "#define PASTE(a, b) a##b\n__device__ const char* when = PASTE(_, {});",
             &name[1..]
         )));
     }
-    assert!(case.ours.errors().contains("(miss: not repeatable)"));
+    assert!(host.ours.errors().contains("(miss: not repeatable)"));
     for options in [
         &["-save-temps"][..],
         &["-Xclang", "-dependency-file", "-Xclang", "made.d", "-Xclang", "-MT", "-Xclang", "x"],
     ] {
         let job = Job::fresh().with(options);
         let files = || {
-            fs::read_dir(case.sandbox.path("work"))
+            fs::read_dir(host.sandbox.path("work"))
                 .unwrap()
                 .flatten()
                 .map(|file| file.path())
                 .collect::<Vec<_>>()
         };
         for _ in 0..2 {
-            assert!(!case.ours.compile(&job).ok().is_hit() && !files().is_empty(), "{options:?}");
+            assert!(!host.ours.compile(&job).ok().is_hit() && !files().is_empty(), "{options:?}");
             files().iter().for_each(|file| fs::remove_file(file).unwrap());
         }
     }
@@ -229,32 +232,29 @@ fn the_clock_and_side_outputs_are_never_served_from_the_cache() {
 #[test]
 fn a_toolchain_that_is_upgraded_in_place_is_seen() {
     let sandbox = Sandbox::new();
-    let name = format!("libhiprtc-builtins.so.{}", ROCM.version.major);
+    let name = versioned("libhiprtc-builtins");
     let library =
         sandbox.write(&format!("rocm/{name}"), fs::read(ROCM.folder.join(&name)).unwrap());
     link_comgr_into(library.parent().unwrap());
     let (folder, version) = (library.with_file_name(""), ROCM.version.to_string());
-    let variables = [
-        ("HIPRTC_ROCM_PATH", folder.to_str().unwrap()),
-        ("HIPRTC_HIP_VERSION", &version),
-        ("HIPRTC_LOG", "1"),
-    ];
-    let mut case = Case { ours: sandbox.ours(&variables), sandbox };
+    let variables =
+        [("HIPRTC_ROCM_PATH", folder.to_str().unwrap()), ("HIPRTC_HIP_VERSION", &version), LOG];
+    let mut host = CachingHost { ours: sandbox.ours(&variables), sandbox };
     let job = showing(&format!(
         "#ifdef HIP_INCLUDE_HIP_HIP_COMMON_H\n{}#else\n{}#endif",
         define(1),
         define(2)
     ));
-    case.ours.warm(&case.sandbox, &Job::new("__device__ int x = UNIQUE;"));
-    case.sees(&job, 1);
+    host.ours.warm(&host.sandbox, &Job::new("__device__ int x = UNIQUE;"));
+    host.sees(&job, 1);
     let upgraded = bstr::ByteSlice::replace(
         &fs::read(&library).unwrap()[..],
         "HIP_HIP_COMMON_H",
         "HIP_HIP_COMMON_X",
     );
     fs::write(&library, upgraded).unwrap();
-    case.sees(&job, 2);
-    assert!(case.ours.errors().contains("(miss: ROCm changed)"));
+    host.sees(&job, 2);
+    assert!(host.ours.errors().contains("(miss: ROCm changed)"));
 }
 
 #[derive(Clone, Debug)]

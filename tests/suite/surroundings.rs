@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use hiprtc::ServedBy::*;
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use rustix::process::{Resource, Rlimit, prlimit};
 use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -11,18 +11,13 @@ use std::path::{Path, PathBuf};
 /// Our library in `prefix/lib`, and the worker in `prefix/bin`.
 fn install(sandbox: &Sandbox) -> (PathBuf, PathBuf) {
     let copy = |file: &str, folder: &str| {
-        let copy = sandbox.write(&format!("prefix/{folder}/{file}"), "");
-        // By another process, so that no thread's fork inherits the file while it is open to write.
-        succeed(sandbox.command("cp").arg("--remove-destination").arg(OURS.join(file)).arg(&copy));
-        copy
+        sandbox.install(&OURS.join(file), sandbox.path(&format!("work/prefix/{folder}/{file}")))
     };
     (copy("libhiprtc.so", "lib"), copy("hiprtc", "bin"))
 }
 
 fn script(sandbox: &Sandbox, name: &str, text: &str) -> PathBuf {
-    let script = sandbox.write(name, format!("#!/bin/sh\n{text}\n"));
-    fs::set_permissions(&script, Permissions::from_mode(0o755)).unwrap();
-    script
+    sandbox.write_program(name, format!("#!/bin/sh\n{text}\n"))
 }
 
 #[test]
@@ -42,12 +37,12 @@ fn a_program_keeps_the_worker_that_it_began_with() {
 }
 
 #[test]
-fn a_passing_failure_to_start_a_worker_is_an_error() {
+fn a_transient_failure_to_start_a_worker_is_an_error() {
     let sandbox = Sandbox::new();
     let mut ours = sandbox.plain();
-    let id = Pid::from_child(&ours.process);
+    let id = ours.id();
     let usual = rustix::process::getrlimit(Resource::Nofile);
-    let open = fs::read_dir(format!("/proc/{id}/fd")).unwrap().count() as u64;
+    let open = ours.open_files() as u64;
     prlimit(Some(id), Resource::Nofile, Rlimit { current: Some(open + 1), ..usual }).unwrap();
     ours.compile(&Job::fresh()).fails(COMPILATION, "open files (ulimit -n)");
     prlimit(Some(id), Resource::Nofile, usual).unwrap();
@@ -62,7 +57,7 @@ fn no_file_is_run_that_others_could_have_put_there() {
         let (library, worker) = install(&sandbox);
         fs::rename(script(&sandbox, "planted", ": >was-run"), &worker).unwrap();
         fs::set_permissions(worker.parent().unwrap(), Permissions::from_mode(mode)).unwrap();
-        let mut ours = Driver::start(&sandbox, &library, &[("HIPRTC_LOG", "1")]);
+        let mut ours = Driver::start(&sandbox, &library, &[LOG]);
         ours.compile(&Job::fresh()).ok().by(InProcess);
         assert_eq!(
             (sandbox.path("work/was-run").exists(), !ours.errors().contains("others can write")),
@@ -97,9 +92,7 @@ fn a_host_that_inherits_orphans_is_left_no_zombies() {
         (0..3).for_each(|_| drop(ours.compile(&Job::fresh().with(&[level])).ok()));
         sandbox.wait_for_the_workers_to_leave();
     }
-    let id = ours.process.id();
-    let children = fs::read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap();
-    assert_eq!(children.split_whitespace().count(), 1, "only the last supervisor");
+    assert_eq!(ours.children(), 1, "only the last supervisor");
 }
 
 #[test]

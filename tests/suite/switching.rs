@@ -109,9 +109,9 @@ fn both_ways_reach_any_path_to_amds_library_and_child_processes() {
 fn both_ways_work_from_a_folder_with_odd_characters_and_without_links() {
     let sandbox = Sandbox::new();
     let ours = sandbox.path("a folder: with; $odd characters");
-    fs::create_dir(&ours).unwrap();
+
     for name in ["libhiprtc.so.7", "hiprtc"] {
-        fs::copy(OURS.join(name), ours.join(name)).unwrap();
+        sandbox.install(&OURS.join(name), ours.join(name));
     }
     let steps = [("open", amd_library()), ("child", "1".into()), ("open", amd_library())];
     for way in WAYS {
@@ -151,7 +151,7 @@ fn merely_loading_our_library_redirects_and_counts_nothing() {
     let (sandbox, ours) = (Sandbox::new(), OURS.join("libhiprtc.so.7"));
     let mut program = sandbox.command(&*PROGRAM);
     program.arg("load").arg(amd_library()).arg("load").arg(&ours).arg("open").arg(amd_library());
-    program.arg("stats").arg(&ours).envs([("SOURCE", KERNEL), ("HIPRTC_LOG", "1")]);
+    program.arg("stats").arg(&ours).envs([("SOURCE", KERNEL), LOG]);
     assert_eq!(text(&program.output().unwrap().stderr), "nothing is counted\n");
 }
 

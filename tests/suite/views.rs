@@ -7,17 +7,17 @@ use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 use std::fs::{self, Permissions};
 use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 
 const NOBODY: &str = "61001";
 
-/// A host of each kind of supervisor that has compiled once. Any user can run its worker.
+/// Runs `test` on a host with a shared supervisor, and on one with a private supervisor. Each has
+/// compiled once, and any user can run its worker.
 fn for_each_host(test: impl Fn(&Sandbox, &mut Driver)) {
     for shares in ["1", "0"] {
         let sandbox = Sandbox::new();
         fs::set_permissions(sandbox.mark(), Permissions::from_mode(0o755)).unwrap();
-        let worker = sandbox.path("hiprtc");
-        succeed(sandbox.command("cp").arg(OURS.join("hiprtc")).arg(&worker));
+        let worker = sandbox.copy_of_hiprtc();
         let variables =
             [("HIPRTC_SHARE_WORKERS", shares), ("HIPRTC_WORKER", worker.to_str().unwrap())];
         let mut host = sandbox.ours(&variables);
@@ -129,7 +129,7 @@ fn a_host_that_enters_a_sandbox_gets_a_worker_inside_it() {
 #[test]
 fn a_supervisor_inside_a_sandbox_serves_nobody_outside() {
     let sandbox = Sandbox::new();
-    let [mut inside, mut outside] = [(); 2].map(|()| sandbox.ours(&[("HIPRTC_LOG", "1")]));
+    let [mut inside, mut outside] = [(); 2].map(|()| sandbox.ours(&[LOG]));
     inside.change(&["no new privileges"]);
     outside.change(&["no new privileges"]);
     inside.change(&["forbid new files"]);
@@ -156,12 +156,9 @@ fn another_user_is_hung_up_on_and_is_not_trusted() {
     assert_eq!(socket.read(&mut [0]).unwrap_or(0), 0);
 
     sandbox.dismiss_the_workers();
-    let mut stranger = None;
-    wait_until("the address is free", || {
-        stranger = as_nobody(|| std::os::unix::net::UnixListener::bind_addr(&address).ok());
-        stranger.is_some()
-    });
-    let mut host = sandbox.ours(&[("HIPRTC_LOG", "1")]);
+    let bind = || as_nobody(|| UnixListener::bind_addr(&address).ok());
+    let _stranger = wait_for("the address is free", bind);
+    let mut host = sandbox.ours(&[LOG]);
     host.compile(&Job::fresh()).ok().by(Plain);
     assert!(host.errors().contains("belongs to another user"), "{}", host.errors());
 }

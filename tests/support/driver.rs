@@ -11,12 +11,15 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| build_c("driver.c", "driver", &[]));
 
+/// The arguments of one compile.
 #[derive(Clone, Debug)]
 pub struct Job {
     pub name: Vec<u8>,
     pub source: Vec<u8>,
     pub headers: Vec<(String, Vec<u8>)>,
+    /// For `hiprtcAddNameExpression`.
     pub expressions: Vec<String>,
+    /// For `hiprtcGetLoweredName`. The answers are [`Compiled::names`].
     pub lookups: Vec<String>,
     pub options: Vec<String>,
 }
@@ -24,15 +27,13 @@ pub struct Job {
 impl Job {
     /// For gfx90a, unless [`Job::target`] follows.
     pub fn new(source: impl AsRef<[u8]>) -> Self {
-        let (headers, expressions, lookups) = Default::default();
-        let options = vec!["--offload-arch=gfx90a".into()];
         Self {
             name: "mine.cu".into(),
             source: source.as_ref().into(),
-            headers,
-            expressions,
-            lookups,
-            options,
+            headers: Vec::new(),
+            expressions: Vec::new(),
+            lookups: Vec::new(),
+            options: vec!["--offload-arch=gfx90a".into()],
         }
     }
 
@@ -41,7 +42,7 @@ impl Job {
         Self::new("__global__ void fresh(int* x) { *x = UNIQUE; }").unique()
     }
 
-    /// Replaces `UNIQUE` in the source with a new number.
+    /// Replaces `UNIQUE` in the source, the name and the options with a new number.
     pub fn unique(&self) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(1000);
         let number = COUNT.fetch_add(1, Ordering::Relaxed).to_string();
@@ -55,6 +56,7 @@ impl Job {
         Self { name: name.as_ref().into(), ..self }
     }
 
+    /// An empty `target` leaves the choice to the current device.
     pub fn target(mut self, target: &str) -> Self {
         self.options[0] =
             if target.is_empty() { String::new() } else { format!("--offload-arch={target}") };
@@ -105,7 +107,8 @@ fn list(items: impl ExactSizeIterator<Item = impl AsRef<[u8]>>) -> Vec<Vec<u8>> 
 pub struct LinkJob {
     pub level: u32,
     pub options: Vec<&'static str>,
-    /// The type, the name and the bytes. The bytes `file` make the name a path.
+    /// The `hiprtcJITInputType`, the name and the bytes of each. If the bytes are `file`, the name is
+    /// a path for `hiprtcLinkAddFile`.
     pub inputs: Vec<(i32, String, Vec<u8>)>,
 }
 
@@ -145,6 +148,7 @@ impl Compiled {
         self
     }
 
+    /// It has this status, and these words in its log. With `SUCCESS`, this checks for a warning.
     #[track_caller]
     pub fn fails(self, status: i32, words: &str) -> Self {
         assert_eq!(self.status, status, "{}", self.log);
@@ -156,6 +160,7 @@ impl Compiled {
         self.served_by.is_some_and(ServedBy::is_hit)
     }
 
+    /// Two failures with the same log pass, so call [`Compiled::ok`] on one if there should be code.
     #[track_caller]
     pub fn assert_same(&self, other: &Self) {
         assert_eq!((self.status, &self.log, &self.names), (other.status, &other.log, &other.names));
@@ -203,6 +208,7 @@ impl Driver {
         self.finish(job)
     }
 
+    /// Starts a compile. The host does nothing else until [`Driver::finish`].
     pub fn begin(&mut self, job: &Job) {
         self.send(&job.fields());
     }
@@ -211,11 +217,28 @@ impl Driver {
         self.compiled(job.lookups.len())
     }
 
+    /// Starts a compile on another thread of the host, which runs until [`Driver::cancel`].
+    pub fn begin_in_background(&mut self, job: &Job) {
+        self.send(&["background"]);
+        self.begin(job);
+        self.number();
+    }
+
+    /// Calls `hiprtcExtCancel` on the compile in the background, and waits for its result.
+    pub fn cancel(&mut self, job: &Job) -> Compiled {
+        self.send(&["cancel"]);
+        let compiled = self.finish(job);
+        assert_eq!(self.number() as i32, SUCCESS, "it had ended already: {}", compiled.log);
+        compiled
+    }
+
     /// Compiles on this many threads, and gives the time of the whole as well.
     pub fn batch(&mut self, threads: usize, jobs: &[Job]) -> (Vec<Compiled>, f64) {
         self.send(&["batch".into(), threads.to_string(), jobs.len().to_string()]);
         jobs.iter().for_each(|job| self.begin(job));
-        (jobs.iter().map(|job| self.finish(job)).collect(), self.number())
+        let results = jobs.iter().map(|job| self.finish(job)).collect();
+        let milliseconds = self.number();
+        (results, milliseconds)
     }
 
     pub fn link(&mut self, job: &LinkJob) -> Compiled {
@@ -230,7 +253,7 @@ impl Driver {
 
     /// The status with which the real HIP runtime loads the code, and finds these symbols in it.
     pub fn load(&mut self, code: &[u8], kernels: &[impl AsRef<[u8]>], variables: &[String]) -> i32 {
-        let runtime = format!("libamdhip64.so.{}", super::ROCM.version.major);
+        let runtime = super::versioned("libamdhip64");
         let mut fields = vec!["load module".into(), runtime.into(), code.into()];
         fields.extend([list(kernels.iter()), list(variables.iter())].concat());
         self.send(&fields);
@@ -250,7 +273,7 @@ impl Driver {
         assert_eq!(self.ask(&["setenv", name, value]), 0.0);
     }
 
-    /// As a container's first process does.
+    /// Makes it the parent of its descendants' orphans, as a container's first process is.
     pub fn inherit_orphans(&mut self) {
         self.change(&["subreaper"]);
     }
@@ -291,6 +314,16 @@ impl Driver {
     pub fn memory_of(id: i32) -> u64 {
         let pages = std::fs::read_to_string(format!("/proc/{id}/statm")).unwrap();
         pages.split(' ').nth(1).unwrap().parse::<u64>().unwrap() * rustix::param::page_size() as u64
+    }
+
+    pub fn open_files(&self) -> usize {
+        std::fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap().count()
+    }
+
+    /// The number of its main thread's children, zombies included.
+    pub fn children(&self) -> usize {
+        let ids = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.id()));
+        ids.unwrap().split_whitespace().count()
     }
 
     pub fn has_loaded(&self, library: &str) -> bool {

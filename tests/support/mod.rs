@@ -4,13 +4,16 @@
 
 pub mod clients;
 mod driver;
+mod process;
 mod sandbox;
 
 pub use driver::{Compiled, Driver, Job, LinkJob};
-pub use sandbox::{Process, Role, Sandbox};
+pub use process::{Process, Role};
+pub use sandbox::Sandbox;
 
 use hiprtc::internal::{HipVersion, as_path, context};
 use object::{Object, ObjectSection};
+use rustix::thread::{CpuSet, sched_getaffinity};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
@@ -22,6 +25,12 @@ pub const INVALID_INPUT: i32 = 3;
 pub const INVALID_OPTION: i32 = 5;
 pub const COMPILATION: i32 = 6;
 pub const LINKING: i32 = 100;
+
+/// The variable with which our library writes a line for each compile to standard error.
+pub const LOG: (&str, &str) = ("HIPRTC_LOG", "1");
+
+/// Gives both libraries the same compilation unit id. ROCm 6.3 otherwise takes it from a random path.
+pub const SAME_ID: &str = "-cuid=same";
 
 pub struct Rocm {
     pub folder: PathBuf,
@@ -40,8 +49,18 @@ pub static ROCM: LazyLock<Rocm> = LazyLock::new(|| {
     Rocm { folder: as_path(&rocm.comgr).parent().unwrap().into(), version: rocm.hip_version }
 });
 
+/// The soname of one of HIP's libraries in this ROCm, such as `libhiprtc.so.7` for `libhiprtc`.
+pub fn versioned(stem: &str) -> String {
+    format!("{stem}.so.{}", ROCM.version.major)
+}
+
+/// COMGR's soname in this ROCm.
+pub fn comgr_name() -> String {
+    format!("libamd_comgr.so.{}", if ROCM.version < HipVersion::release(6, 4) { 2 } else { 3 })
+}
+
 pub fn amd_library() -> PathBuf {
-    ROCM.folder.join(format!("libhiprtc.so.{}", ROCM.version.major))
+    ROCM.folder.join(versioned("libhiprtc"))
 }
 
 pub fn project(path: &str) -> PathBuf {
@@ -74,7 +93,7 @@ pub static OURS: LazyLock<PathBuf> = LazyLock::new(|| {
     folder
 });
 
-/// Builds a file of `tests/c` for this ROCm. Our headers come after any that `flags` name.
+/// Builds a file of `tests/c` for this ROCm. Our `include` folder is searched after those in `flags`.
 pub fn build_c(source: &str, name: &str, flags: &[&str]) -> PathBuf {
     let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(ROCM.version.to_string()).join(name);
     publish(&program, |partial| {
@@ -137,7 +156,7 @@ pub fn mock_gpu(processor: &str) -> [(&'static str, &str); 3] {
         let runtime = files
             .find(|file| file.file_name().to_string_lossy().starts_with("libamdhip64"))
             .unwrap();
-        let link = mock.with_file_name(format!("libamdhip64.so.{}", ROCM.version.major));
+        let link = mock.with_file_name(versioned("libamdhip64"));
         publish(&link, |partial| std::os::unix::fs::symlink(runtime.path(), partial).unwrap());
         let folders = format!("{}:{}", ROCM.folder.display(), mock.parent().unwrap().display());
         [mock.display().to_string(), folders]
@@ -148,7 +167,8 @@ pub fn mock_gpu(processor: &str) -> [(&'static str, &str); 3] {
 /// An archive of these members, as `ar` makes it.
 pub fn archive(members: &[(&str, &[u8])]) -> Vec<u8> {
     let member = |(name, data): &(&str, &[u8])| {
-        let (name, size) = (format!("{name}/"), data.len());
+        let name = format!("{name}/");
+        let size = data.len();
         let head = format!("{name:16}{0:<12}{0:<6}{0:<6}{1:<8}{size:<10}`\n", 0, 644);
         [head.as_bytes(), data, &b"\n"[..size % 2]].concat()
     };
@@ -184,13 +204,37 @@ pub fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into()
 }
 
+/// Polls until `poll` gives a value. It panics after two minutes, which no busy machine needs.
 #[track_caller]
-pub fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
+pub fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
-    while !is_done() {
+    loop {
+        if let Some(value) = poll() {
+            return value;
+        }
         assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
+    wait_for(what, || is_done().then_some(()));
+}
+
+/// The cores that this thread can use, within its affinity and its cgroup's quota.
+pub fn core_count() -> usize {
+    std::thread::available_parallelism().unwrap().get()
+}
+
+/// The first `count` cores of this thread's affinity.
+pub fn first_cores(count: usize) -> CpuSet {
+    let allowed = sched_getaffinity(None).unwrap();
+    let mut first = CpuSet::new();
+    for core in (0..CpuSet::MAX_CPU).filter(|core| allowed.is_set(*core)).take(count) {
+        first.set(core);
+    }
+    first
 }
 
 /// The parts of a code object that the GPU and the runtime use.
@@ -222,27 +266,26 @@ pub fn corpus() -> Vec<(String, String)> {
 }
 
 /// A file in a shared mapping. Only the first write through one changes the file's times.
-pub struct Mapping(*mut u8, usize);
+pub struct Mapping {
+    start: *mut u8,
+    size: usize,
+}
 
 impl Mapping {
     pub fn of(path: &Path) -> Self {
         use rustix::mm::{MapFlags, ProtFlags, mmap};
         let file = fs::File::options().read(true).write(true).open(path).unwrap();
-        let (size, access) =
-            (file.metadata().unwrap().len() as usize, ProtFlags::READ | ProtFlags::WRITE);
-        // SAFETY: a new mapping touches nothing else.
-        Self(
-            unsafe { mmap(std::ptr::null_mut(), size, access, MapFlags::SHARED, file, 0) }
-                .unwrap()
-                .cast(),
-            size,
-        )
+        let size = file.metadata().unwrap().len() as usize;
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel chooses the address, so the mapping replaces no other memory.
+        let start = unsafe { mmap(std::ptr::null_mut(), size, access, MapFlags::SHARED, file, 0) };
+        Self { start: start.unwrap().cast(), size }
     }
 
     pub fn set(&self, offset: usize, byte: u8) {
-        assert!(offset < self.1);
+        assert!(offset < self.size);
         // SAFETY: the offset lies in the mapping, which is never removed.
-        unsafe { self.0.add(offset).write_volatile(byte) };
+        unsafe { self.start.add(offset).write_volatile(byte) };
     }
 }
 

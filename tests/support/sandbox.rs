@@ -1,6 +1,6 @@
 //! A home, a cache and a temporary folder for one test, and the workers that run in them.
 
-use super::{Driver, OURS, ROCM, amd_library, wait_until};
+use super::{Driver, OURS, Process, ROCM, Role, amd_library, succeed, wait_for, wait_until};
 use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -13,40 +13,8 @@ use tempfile::TempDir;
 pub struct Sandbox {
     root: TempDir,
     has_own_tmpdir: bool,
-    /// Dropping it calls the deadline off.
+    /// Dropping it ends the thread that would report the test as hung.
     _deadline: Sender<()>,
-}
-
-pub struct Process {
-    pub id: i32,
-    pub role: Role,
-    pub is_asleep: bool,
-    /// Of processor time, in hundredths of a second.
-    pub ticks: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Role {
-    Supervisor,
-    Zygote,
-    /// A checkpoint, a spare or a compile.
-    Fork,
-}
-
-impl Role {
-    /// `None` if that process or thread is no worker's.
-    pub fn of(id: i32) -> Option<Self> {
-        let arguments = super::text(&fs::read(format!("/proc/{id}/cmdline")).ok()?);
-        let arguments: Vec<_> = arguments.split_terminator('\0').collect();
-        (arguments.get(1) == Some(&"worker")).then_some(())?;
-        let has_own_output =
-            fs::read_link(format!("/proc/{id}/fd/1")).ok()? != Path::new("/dev/null");
-        Some(match (arguments.len(), has_own_output) {
-            (4.., _) => Self::Supervisor,
-            (_, false) => Self::Zygote,
-            (_, true) => Self::Fork,
-        })
-    }
 }
 
 impl Sandbox {
@@ -105,6 +73,27 @@ impl Sandbox {
         path
     }
 
+    /// Copies a program or a library to `to`, with mode 755.
+    ///
+    /// Another process writes it. If we did, another test's fork could inherit the open file, and
+    /// running the copy would fail with `ETXTBSY`.
+    pub fn install(&self, from: &Path, to: PathBuf) -> PathBuf {
+        succeed(self.command("install").arg("-D").arg(from).arg(&to));
+        to
+    }
+
+    /// Writes a file that can be run in the working folder.
+    pub fn write_program(&self, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
+        let source = self.write(&format!("{name}.source"), bytes);
+        self.install(&source, self.path("work").join(name))
+    }
+
+    /// A copy of our command, for users who cannot enter the build folder.
+    pub fn copy_of_hiprtc(&self) -> PathBuf {
+        self.install(&OURS.join("hiprtc"), self.path("hiprtc"))
+    }
+
+    /// It runs in the working folder, and inherits only `PATH` and the variables that locate ROCm.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         let kept = env::vars_os().filter(|(name, _)| {
@@ -135,14 +124,17 @@ impl Sandbox {
         command
     }
 
+    /// A host with our library loaded.
     pub fn ours(&self, variables: &[(&str, &str)]) -> Driver {
         Driver::start(self, &OURS.join("libhiprtc.so"), variables)
     }
 
+    /// A host with our library, which uses neither the cache nor checkpoints.
     pub fn plain(&self) -> Driver {
         self.ours(&[("HIPRTC_MODE", "plain")])
     }
 
+    /// A host with AMD's library, and with COMGR's own cache turned off.
     pub fn amds(&self, variables: &[(&str, &str)]) -> Driver {
         Driver::start(self, &amd_library(), &[&[("AMD_COMGR_CACHE", "0")], variables].concat())
     }
@@ -150,50 +142,45 @@ impl Sandbox {
     /// The live processes of the workers that this sandbox's programs started.
     pub fn workers(&self) -> Vec<Process> {
         let mark = format!("AMD_COMGR_MARK={}\0", self.mark().display());
-        let process = |entry: fs::DirEntry| {
-            let read =
-                |file| fs::read(entry.path().join(file)).ok().map(|bytes| super::text(&bytes));
-            let id = entry.file_name().to_str()?.parse().ok()?;
-            let role = Role::of(id)?;
-            read("environ")?.contains(&mark).then_some(())?;
-            let threads = fs::read_dir(entry.path().join("task")).ok()?.flatten();
-            let mut states =
-                threads.flat_map(|thread| fs::read_to_string(thread.path().join("stat")));
-            let is_asleep = states.all(|state| state.contains(") S "));
-            let ticks = read("stat")?.rsplit(')').next()?.split(' ').nth(12)?.parse().ok()?;
-            Some(Process { id, role, is_asleep, ticks })
-        };
-        fs::read_dir("/proc").unwrap().flatten().filter_map(process).collect()
+        let process = |entry: fs::DirEntry| Process::of(entry.file_name().to_str()?.parse().ok()?);
+        let is_ours =
+            |worker: &Process| worker.read("environ").is_some_and(|all| all.contains(&mark));
+        fs::read_dir("/proc").unwrap().flatten().filter_map(process).filter(is_ours).collect()
     }
 
     pub fn processes(&self, role: Role) -> Vec<Process> {
         self.workers().into_iter().filter(|worker| worker.role == role).collect()
     }
 
-    /// Waits for a fork that is running, and has done more than parse the built-in header.
-    pub fn long_compile(&self) -> Process {
-        let mut found = None;
-        wait_until("a compile runs", || {
-            found = self
-                .processes(Role::Fork)
-                .into_iter()
-                .find(|fork| !fork.is_asleep && fork.ticks > 35);
-            found.is_some()
-        });
-        found.unwrap()
+    /// The forks that are running, and have had more than this much processor time.
+    pub fn running_forks(&self, ticks: u64) -> Vec<Process> {
+        let mut forks = self.processes(Role::Fork);
+        forks.retain(|fork| !fork.is_asleep && fork.ticks > ticks);
+        forks
     }
 
-    /// Waits until no worker is at work.
+    /// The forks that are running, and have done more than parse the built-in header.
+    pub fn long_compiles(&self) -> Vec<Process> {
+        self.running_forks(35)
+    }
+
+    /// Waits for the first of [`Sandbox::long_compiles`].
+    #[track_caller]
+    pub fn long_compile(&self) -> Process {
+        wait_for("a compile runs", || self.long_compiles().into_iter().next())
+    }
+
+    /// Waits until all workers are asleep at three polls in a row.
     pub fn settle(&self) {
-        let mut quiet_looks = 0;
+        let mut quiet_polls = 0;
         wait_until("the background work ends", || {
             let is_quiet = self.workers().iter().all(|worker| worker.is_asleep);
-            quiet_looks = if is_quiet { quiet_looks + 1 } else { 0 };
-            quiet_looks > 2
+            quiet_polls = if is_quiet { quiet_polls + 1 } else { 0 };
+            quiet_polls > 2
         });
     }
 
-    /// Lets them finish their work, and spares the wait until they leave by themselves.
+    /// Kills the workers once they are idle, which is quicker than waiting for them to leave.
     pub fn dismiss_the_workers(&self) {
         self.settle();
         self.end_the_workers();
@@ -213,11 +200,7 @@ impl Sandbox {
 
     /// The bytes that all of the workers hold, with shared pages counted once.
     pub fn memory_of_workers(&self) -> u64 {
-        let size = |worker: &Process| {
-            let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", worker.id)).ok()?;
-            rollup.split_once("Pss:")?.1.split_whitespace().next()?.parse::<u64>().ok()
-        };
-        self.workers().iter().filter_map(size).sum::<u64>() << 10
+        self.workers().iter().filter_map(|worker| worker.bytes("smaps_rollup", "Pss:")).sum()
     }
 
     /// The cache's files with this extension.
@@ -236,12 +219,5 @@ impl Drop for Sandbox {
     /// Ends the workers that this sandbox's programs left, so that none writes to it afterwards.
     fn drop(&mut self) {
         self.end_the_workers();
-    }
-}
-
-impl Process {
-    pub fn kill(&self) {
-        let id = rustix::process::Pid::from_raw(self.id).unwrap();
-        let _ = rustix::process::kill_process(id, rustix::process::Signal::KILL);
     }
 }

@@ -1,8 +1,8 @@
-//! Holds a split compile against AMD's library, kernel by kernel.
+//! Compares a split compile with AMD's library, kernel by kernel.
 
 #![allow(dead_code, reason = "each user takes a part")]
 
-use crate::support::{Compiled, Driver, Job, build_c, succeed, text};
+use crate::support::{Compiled, Driver, Job, SAME_ID, build_c, succeed, text};
 use hiprtc::internal::{as_path, context};
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind, Symbol, SymbolKind};
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +14,8 @@ use std::sync::LazyLock;
 /// A compile by a driver that has `HIPRTC_LOG` set, and its line of that log.
 pub fn logged(ours: &mut Driver, job: &Job) -> (Compiled, String) {
     let before = ours.errors().len();
-    (ours.compile(job), ours.errors()[before..].into())
+    let compiled = ours.compile(job);
+    (compiled, ours.errors()[before..].into())
 }
 
 pub fn in_groups(job: &Job, count: usize) -> Job {
@@ -35,6 +36,7 @@ pub fn groups(line: &str) -> Vec<(usize, f64)> {
 pub struct Comparison {
     /// The kernels of each group.
     pub groups: Vec<Vec<String>>,
+    /// How many kernels are as in AMD's compile of the whole program.
     pub same_as_whole: usize,
     pub is_after_optimiser: bool,
     pub code: Vec<u8>,
@@ -44,10 +46,11 @@ pub struct Comparison {
 /// the program with only the kernels of its group. All else must be as for the whole, and so must
 /// each kernel's LDS and scratch sizes.
 pub fn compare(ours: &mut Driver, amds: &mut Driver, job: &Job, most_groups: usize) -> Comparison {
-    let job = job.clone().with(&["-cuid=same"]);
+    let job = job.clone().with(&[SAME_ID]);
     let name = text(&job.name);
     let (split, line) = logged(ours, &in_groups(&job, most_groups));
-    let (split, whole) = (split.ok(), amds.compile(&job).ok());
+    let split = split.ok();
+    let whole = amds.compile(&job).ok();
     assert_eq!(split.names, whole.names, "{name}");
     let (listing, expected) = (Listing::new(&split.code), Listing::new(&whole.code));
     assert_eq!(listing.common, expected.common, "{name}: {line}");
@@ -86,7 +89,8 @@ pub fn sizes(code: &[u8]) -> BTreeMap<String, (u64, u64)> {
     kernels.map(|kernel| (kernel.symbol, (kernel.lds_bytes, kernel.scratch_bytes))).collect()
 }
 
-/// A macro makes a mere declaration of each of these kernels, and an unused function of its body.
+/// Removes these kernels with a `-D` each, which turns the kernel into a declaration and its body
+/// into an unused function.
 fn without_kernels<'a>(job: &Job, kernels: impl Iterator<Item = &'a String>) -> Job {
     let hide = |name| {
         format!(
@@ -168,7 +172,8 @@ impl Elf<'_> {
         Kernel { address: entry.address(), contents: (metadata.into(), bytes, bodies) }
     }
 
-    /// Adds the functions that it refers to. It knows how gfx9 makes an address.
+    /// The function's words, with each PC-relative address in gfx9's encoding replaced by what it
+    /// points to. The functions that it refers to are added to `functions`.
     fn instructions(&self, function: &Symbol, functions: &mut Vec<u64>) -> Vec<Word> {
         let is_get_pc = |word: u32| word & 0xff80_ffff == 0xbe80_1c00;
         let raw = self.bytes(function).as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
@@ -200,7 +205,7 @@ impl Elf<'_> {
         words
     }
 
-    /// The first value of each exported variable. No variable that can be written has a twin.
+    /// The initial value of each exported variable. It panics if a writable one is defined twice.
     fn variables(&self) -> impl Iterator<Item = String> {
         let mut seen = BTreeSet::new();
         let data = self.0.symbols().filter(|symbol| symbol.kind() == SymbolKind::Data);

@@ -24,7 +24,7 @@ pub enum Fault {
 /// Chooses the one call that gets a fault.
 pub type Chooser = Box<dyn FnMut(&Call) -> Option<Fault> + Send>;
 
-/// Its processes cannot go on once it is dropped.
+/// Once it is dropped, every system call of its processes fails.
 pub struct Injector(Arc<Mutex<Option<Chooser>>>);
 
 impl Injector {
@@ -38,7 +38,8 @@ impl Injector {
             // SAFETY: the descriptor is new, and the other thread does not use it.
             answer_calls(&unsafe { OwnedFd::from_raw_fd(handed_over.load(SeqCst)) }, &shared);
         });
-        // The filter binds only the thread that sets it, which can make no call until it is heard.
+        // The filter applies to the thread that sets it and to its children. That thread's calls block
+        // until the listener answers, so it hands the descriptor over without one.
         let filtered = || {
             listener.store(filter_this_thread(), SeqCst);
             start()
@@ -50,11 +51,11 @@ impl Injector {
         *self.0.lock().unwrap() = Some(chooser);
     }
 
-    pub fn has_struck(&self) -> bool {
+    pub fn has_injected(&self) -> bool {
         self.0.lock().unwrap().is_none()
     }
 
-    /// Tells whether it has struck.
+    /// Whether the fault was injected before this.
     pub fn disarm(&self) -> bool {
         self.0.lock().unwrap().take().is_none()
     }

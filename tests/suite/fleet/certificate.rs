@@ -1,4 +1,4 @@
-//! A self-signed certificate for 127.0.0.1, written by hand as not every ROCm root has `openssl`.
+//! A self-signed certificate for 127.0.0.1, encoded here as not every ROCm root has `openssl`.
 
 use rustls::SignatureScheme;
 use rustls::pki_types::PrivateKeyDer;

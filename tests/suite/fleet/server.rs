@@ -48,7 +48,7 @@ impl Server {
 
     /// It keeps its entries for [`Server::resume`].
     pub fn stop(&mut self) {
-        self.order(&["SAVE"]);
+        self.query(&["SAVE"]);
         self.process.kill().unwrap();
         self.process.wait().unwrap();
     }
@@ -71,7 +71,7 @@ impl Server {
         url(self.port)
     }
 
-    pub fn order(&self, words: &[&str]) -> redis::Value {
+    pub fn query(&self, words: &[&str]) -> redis::Value {
         redis::cmd(words[0]).arg(&words[1..]).query(&mut self.connect().unwrap()).unwrap()
     }
 
@@ -90,11 +90,12 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        let _ = (self.process.kill(), self.process.wait());
+        let _ = self.process.kill();
+        let _ = self.process.wait();
     }
 }
 
-/// Serves each connection to the port that it gives on a thread of its own.
+/// Listens on a new port, which it gives, and runs `talk` on a thread for each connection.
 pub fn serve(talk: impl Fn(TcpStream) + Copy + Send + 'static) -> u16 {
     let (listener, port) = listen();
     thread::spawn(move || {
@@ -105,7 +106,7 @@ pub fn serve(talk: impl Fn(TcpStream) + Copy + Send + 'static) -> u16 {
     port
 }
 
-/// A port that leads to `port`, with 20 ms of delay each way and at most 64 KB under way.
+/// The port of a proxy for `port`, with 20 ms of delay each way and at most 64 KB under way.
 pub fn distant(port: u16) -> u16 {
     serve(move |client| {
         let server = TcpStream::connect(("127.0.0.1", port)).unwrap();

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
-/// It must be empty when it is dropped.
+/// Dropping it waits until its processes have ended, so declare it before their sandbox.
 pub struct Cgroup(PathBuf);
 
 impl Cgroup {
@@ -32,7 +32,7 @@ impl Cgroup {
         group
     }
 
-    pub fn take(&self, driver: &Driver) {
+    pub fn add(&self, driver: &Driver) {
         fs::write(self.0.join("cgroup.procs"), driver.id().to_string()).unwrap();
     }
 }
