@@ -2,6 +2,7 @@
 
 use crate::support::*;
 use hiprtc::ServedBy::*;
+use rustix::process::Signal;
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, SystemTime};
@@ -75,11 +76,11 @@ fn switching_results_off_leaves_checkpoints_on_and_plain_mode_uses_neither() {
     assert!(!sandbox.cache().exists());
     let mut ours = sandbox.ours(&[("HIPRTC_CACHE", "0")]);
     ours.warm(&sandbox, &job);
-    ours.compile(&job).by(PrecompiledHeader);
+    ours.compile(&job).ok().by(PrecompiledHeader);
     assert!(sandbox.entries(RESULT).is_empty());
     sandbox.ours(&[]).compile(&job).ok();
-    ours.compile(&job).by(PrecompiledHeader);
-    sandbox.plain().compile(&job).by(Plain);
+    ours.compile(&job).ok().by(PrecompiledHeader);
+    sandbox.plain().compile(&job).ok().by(Plain);
 }
 
 fn bulky() -> Job {
@@ -112,7 +113,7 @@ fn the_least_recently_used_go_first_and_only_our_own() {
         .into_iter()
         .flat_map(|kind| sandbox.entries(kind));
     assert!(entries.map(|entry| fs::metadata(entry).unwrap().len()).sum::<u64>() <= 6_000_000);
-    assert!(!ours.compile(&forgotten).is_hit());
+    assert!(!ours.compile(&forgotten).ok().is_hit());
     succeed(&mut sandbox.hiprtc(&["cache", "clear"]));
     assert!(strangers.iter().all(|stranger| stranger.exists()));
 }
@@ -135,12 +136,11 @@ fn processes_that_miss_together_compile_once() {
 
 #[test]
 fn a_holder_that_hangs_or_dies_does_not_block_the_rest() {
-    use rustix::process::{Pid, Signal, kill_process};
     for dies in [false, true] {
         let (sandbox, job) = (Sandbox::new(), slow(10));
         let mut holder = sandbox.ours(&[]);
         holder.begin(&job);
-        kill_process(Pid::from_raw(sandbox.long_compile().id).unwrap(), Signal::STOP).unwrap();
+        sandbox.long_compile().signal(Signal::STOP);
         if dies {
             holder.process.kill().unwrap();
         }
@@ -151,18 +151,17 @@ fn a_holder_that_hangs_or_dies_does_not_block_the_rest() {
 
 #[test]
 fn a_holder_that_works_is_waited_for_however_long_it_takes() {
-    use rustix::process::{Pid, Signal, kill_process};
     let (sandbox, job) = (Sandbox::new(), slow(30));
     let (mut holder, mut rival) = (sandbox.ours(&[]), sandbox.ours(&[]));
     holder.begin(&job);
-    let compiler = Pid::from_raw(sandbox.long_compile().id).unwrap();
+    let compiler = sandbox.long_compile();
     rival.begin(&job);
-    // It is slowed down, and so works for longer than a holder may stall.
+    // It makes a little progress each second, for longer than the ten that a holder may stall.
     for _ in 0..16 {
-        kill_process(compiler, Signal::STOP).unwrap();
+        compiler.signal(Signal::STOP);
         std::thread::sleep(Duration::from_millis(950));
-        kill_process(compiler, Signal::CONT).unwrap();
-        std::thread::sleep(Duration::from_millis(50));
+        compiler.signal(Signal::CONT);
+        compiler.wait_for_more_ticks(2);
     }
     rival.finish(&job).by(Cache).assert_same(&holder.finish(&job).ok());
 }

@@ -3,6 +3,7 @@
 use crate::case::*;
 use crate::support::*;
 use hiprtc::ServedBy::*;
+use rustix::time::{ClockId, clock_gettime};
 use std::fs;
 
 #[test]
@@ -148,7 +149,9 @@ fn openings_of_all_shapes_are_reused_and_change_nothing() {
         case.warm(
             &job(if opening.contains("#if") { rest } else { "" }).with(&["-DUNMENTIONED=UNIQUE"]),
         );
-        case.check(&job(rest).with(&["-DUNMENTIONED=UNIQUE"]), Preamble);
+        let compiled = case.check(&job(rest).with(&["-DUNMENTIONED=UNIQUE"]), Preamble);
+        let status = if opening.contains("broken") { COMPILATION } else { SUCCESS };
+        assert_eq!(compiled.status, status, "{opening}\n{}", compiled.log);
     }
 }
 
@@ -402,7 +405,9 @@ fn the_time_is_that_of_the_compile_and_not_of_its_checkpoint() {
     let mut case = Case::new();
     let job = Job::new("__device__ char now[] = __TIMESTAMP__ __TIME__;");
     let first = case.ours.compile(&job).ok().by(Plain).code;
-    std::thread::sleep(std::time::Duration::from_millis(1100));
+    // Clang reads the coarse clock, which lags behind the exact one.
+    let ended = clock_gettime(ClockId::Realtime).tv_sec;
+    wait_until("the next second begins", || clock_gettime(ClockId::RealtimeCoarse).tv_sec > ended);
     let second = case.ours.compile(&job).ok().by(PrecompiledHeader).code;
     let differences = first.iter().zip(&second).filter(|(old, new)| old != new).count();
     assert!(differences >= 2 && !text(&second).contains("1970"));
@@ -430,10 +435,9 @@ fn losing_checkpoints_or_the_zygote_costs_only_time() {
         case.check(&job, Preamble);
         case.sandbox.settle();
         let lost: Vec<_> = roles.iter().flat_map(|role| case.sandbox.processes(*role)).collect();
+        assert!(lost.len() >= roles.len(), "{roles:?}");
         lost.iter().for_each(Process::kill);
-        wait_until("they are gone", || {
-            case.sandbox.workers().iter().all(|left| lost.iter().all(|gone| gone.id != left.id))
-        });
+        lost.iter().for_each(Process::wait_until_gone);
         case.compare(&job).ok();
     }
 }
@@ -458,14 +462,6 @@ fn checkpoints_keep_to_their_budget_and_the_one_in_use_stays() {
     let (forks, memory) =
         (case.sandbox.processes(Role::Fork).len(), case.sandbox.memory_of_workers());
     assert!((4..20).contains(&forks) && memory < 600_000_000, "{forks} forks hold {memory} bytes");
-}
-
-#[test]
-fn choosing_a_cut_takes_one_pass() {
-    let names: String = (0..200_000).map(|n| format!("a{n}{{{n}}}, ")).collect();
-    let long_line =
-        format!("constexpr int {names}z{{0}};\n{}\nint last;\n", "int b; ".repeat(1 << 20));
-    assert_eq!(hiprtc::internal::cuts::all(long_line.as_bytes(), usize::MAX).count(), 3);
 }
 
 #[test]

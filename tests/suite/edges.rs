@@ -80,31 +80,40 @@ fn no_option_macro_or_pragma_meets_a_line_of_ours() {
     let mut case = Case::new();
     let long = format!("{}int far;", "\n".repeat(40_000));
     let nest = "#if __COUNTER__ < DEPTH\n#include <nest.h>\n#endif";
-    let cases: [(&str, &str, &[&str]); 14] = [
-        ("", "int tile = TILE;", &["-Weverything", "-DTILE=16"]),
-        ("", "", &["-Werror=c++98-compat-pedantic", "-Wno-c++98-compat", "-DTILE=16"]),
-        (&long, "", &["-std=c++98", "-w"]),
-        ("#pragma GCC poison line", "", &[]),
-        ("#include <poison.h>", "", &["-DLATE=venom"]),
-        ("", "", &["-include", "poison.h"]),
-        ("#if 1\n#pragma GCC poison else if", "#endif", &[]),
-        ("#include <nest.h>", "", &["-DDEPTH=198"]),
-        ("#include <nest.h>", "", &["-DDEPTH=199"]),
-        ("ONCE;", "", &["-DONCE=_Pragma(\"once\")"]),
-        ("SYSTEM;\nint narrow{1.5};", "", &["-DSYSTEM=_Pragma(\"clang system_header\")"]),
-        ("P(GCC system_header);\nint narrow{1.5};", "", &["-DP(x)=_Pragma(#x)"]),
+    // The opening, the rest, the options, and the words of the error if there is one.
+    let cases: [(&str, &str, &[&str], &str); 14] = [
+        ("", "int tile = TILE;", &["-Weverything", "-DTILE=16"], ""),
+        ("", "", &["-Werror=c++98-compat-pedantic", "-Wno-c++98-compat", "-DTILE=16"], ""),
+        // The built-in header itself needs C++11.
+        (&long, "", &["-std=c++98", "-w"], "hiprtc_runtime.h:"),
+        ("#pragma GCC poison line", "", &[], ""),
+        ("#include <poison.h>", "", &["-DLATE=venom"], ""),
+        ("", "", &["-include", "poison.h"], ""),
+        ("#if 1\n#pragma GCC poison else if", "#endif", &[], ""),
+        ("#include <nest.h>", "", &["-DDEPTH=198"], ""),
+        ("#include <nest.h>", "", &["-DDEPTH=199"], "nested too deeply"),
+        ("ONCE;", "", &["-DONCE=_Pragma(\"once\")"], ""),
+        (
+            "SYSTEM;\nint narrow{1.5};",
+            "",
+            &["-DSYSTEM=_Pragma(\"clang system_header\")"],
+            "narrowed",
+        ),
+        ("P(GCC system_header);\nint narrow{1.5};", "", &["-DP(x)=_Pragma(#x)"], "narrowed"),
         (
             "P(clang diagnostic error \"-Wunused\");\nstatic const int a = 1;",
             "",
             &["-DP(x)=_Pragma(#x)"],
+            "unused variable",
         ),
-        ("#if NEXT(<end.h>)\n#endif", "", &["-DNEXT=__has_include_next"]),
+        ("#if NEXT(<end.h>)\n#endif", "", &["-DNEXT=__has_include_next"], ""),
     ];
-    for (opening, rest, options) in cases {
+    for (opening, rest, options, error) in cases {
         let job = opening_with(opening, rest)
             .header("nest.h", nest)
             .header("poison.h", "#pragma GCC poison line venom");
-        case.judge_warm(&job.with(options));
+        let status = if error.is_empty() { SUCCESS } else { COMPILATION };
+        case.judge_warm(&job.with(options)).fails(status, error);
     }
     let job = Job::new("#define used\n#pragma GCC poison line\n__device__ int a = UNIQUE, b;");
     case.warm(&job);
@@ -127,7 +136,8 @@ fn an_error_at_the_end_of_the_file_lies_there() {
     let opening = "namespace open {\n#include <end.h>\n";
     case.warm(&Job::new(format!("{opening}int a = UNIQUE; }}")).header("end.h", "\n"));
     for rest in ["", "\n", "\r\n", "// no end\n"] {
-        case.judge(&Job::new(format!("{opening}{rest}")).header("end.h", "\n"));
+        case.judge(&Job::new(format!("{opening}{rest}")).header("end.h", "\n"))
+            .fails(COMPILATION, "expected '}'");
     }
 }
 
@@ -185,7 +195,7 @@ fn a_second_target_in_clangs_own_option_does_as_with_amd() {
     let mut case = Case::new();
     let job = Job::new(KERNEL).with(&["--cuda-gpu-arch=gfx90a"]);
     case.judge_warm(&job).ok();
-    case.compare(&job.with(&["--cuda-gpu-arch=gfx1030"]));
+    case.judge(&job.with(&["--cuda-gpu-arch=gfx1030"]));
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! The proof of correctness: our machine code is AMD's, on every path.
 
+use crate::case::stored;
 use crate::support::*;
 use hiprtc::ServedBy::{self, *};
+use hiprtc::internal::HipVersion;
 
 fn compare(ours: &mut Driver, amds: &mut Driver, job: &Job, path: ServedBy) {
     let job = job.clone().with(&[SAME_ID]);
@@ -109,24 +111,32 @@ fn name_expressions_give_amds_code_and_names() {
 
 #[test]
 fn amds_variables_and_defaults_act_as_they_do_for_amd() {
-    let source =
-        "extern \"C\" __attribute__((global)) void k(int* x) { *x = VALUE + 10 * __cplusplus; }";
-    let cases: [(&[_], &[_]); 5] = [
-        (&[("GPU_ENABLE_WGP_MODE", "0")], &["-DVALUE=1"]),
-        (&[("HIPRTC_COMPILE_OPTIONS_APPEND", " -O1   -DVALUE=2 ")], &[]),
-        (&[("HIPRTC_COMPILE_OPTIONS_APPEND", "-O0 -DVALUE=2")], &["-O2", "-UVALUE", "-DVALUE=3"]),
-        (&[("AMD_COMGR_DRIVER_OPTIONS_APPEND", "-DVALUE=4")], &[]),
-        (&[], &["-DVALUE=5", "-use_fast_math"]),
+    const UNSET: u32 = 9;
+    let source = format!(
+        "#ifndef VALUE\n#define VALUE {UNSET}\n#endif\n__device__ int stored = VALUE;
+        extern \"C\" __global__ void k(int* x) {{ *x = VALUE + 10 * __cplusplus; }}"
+    );
+    // COMGR reads this variable from ROCm 6.4 on.
+    let from_comgr = if ROCM.version < HipVersion::release(6, 4) { UNSET } else { 4 };
+    let cases: [(&[_], &[_], u32); 5] = [
+        (&[("GPU_ENABLE_WGP_MODE", "0")], &["-DVALUE=1"], 1),
+        (&[("HIPRTC_COMPILE_OPTIONS_APPEND", " -O1   -DVALUE=2 ")], &[], 2),
+        (
+            &[("HIPRTC_COMPILE_OPTIONS_APPEND", "-O0 -DVALUE=2")],
+            &["-O2", "-UVALUE", "-DVALUE=3"],
+            3,
+        ),
+        (&[("AMD_COMGR_DRIVER_OPTIONS_APPEND", "-DVALUE=4")], &[], from_comgr),
+        (&[], &["-DVALUE=5", "-use_fast_math"], 5),
     ];
-    for (variables, options) in cases {
+    for (variables, options, value) in cases {
         let sandbox = Sandbox::new();
-        let job = Job::new(source).target("gfx1030").with(options).with(&["-cuid=same"]);
-        let (ours, amds) =
-            (sandbox.ours(variables).compile(&job), sandbox.amds(variables).compile(&job));
-        assert_eq!(ours.status, amds.status, "{variables:?} {options:?}: {}", ours.log);
-        if amds.status == SUCCESS {
-            assert_same_machine_code(&ours.code, &amds.code, &format!("{variables:?} {options:?}"));
-        }
+        let job = Job::new(&source).target("gfx1030").with(options).with(&[SAME_ID]);
+        let ours = sandbox.ours(variables).compile(&job).ok();
+        let amds = sandbox.amds(variables).compile(&job).ok();
+        let what = format!("{variables:?} {options:?}");
+        assert_same_machine_code(&ours.code, &amds.code, &what);
+        assert_eq!(stored(&ours), [value], "{what}");
     }
 }
 
@@ -138,7 +148,7 @@ fn bitcode_with_inline_assembly_has_the_bytes_of_a_plain_compile() {
     };
     let mut ours = sandbox.ours(&[]);
     ours.warm(&sandbox, &job("*x = UNIQUE;"));
-    ours.compile(&job("*x = 1;")).by(PrecompiledHeader);
+    ours.compile(&job("*x = 1;")).ok().by(PrecompiledHeader);
     let job = job("asm volatile(\"s_nop 1\");");
     ours.compile(&job).ok().by(PrecompiledHeader).assert_same(&sandbox.plain().compile(&job));
 }

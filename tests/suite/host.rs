@@ -97,12 +97,10 @@ fn killed_workers_raise_no_sigpipe_and_leave_no_files() {
 fn control_c_reaches_the_host_alone() {
     let sandbox = Sandbox::new();
     let mut host = start(sandbox.on_ours(&HOST).arg("handles_control_c"));
-    let mut compiler = 0;
-    while_paused(&mut host, || compiler = sandbox.long_compile().id);
-    while_paused(&mut host, || {
-        std::thread::sleep(std::time::Duration::from_millis(100));
-        assert_eq!(sandbox.long_compile().id, compiler);
-    });
+    let mut compiler = None;
+    while_paused(&mut host, || compiler = Some(sandbox.long_compile()));
+    // The host has sent the signal by now, and the same fork goes on compiling.
+    while_paused(&mut host, || compiler.unwrap().wait_for_more_ticks(5));
     assert!(host.wait().unwrap().success());
 }
 

@@ -30,6 +30,15 @@ fn files(path: &Path) -> Vec<PathBuf> {
 }
 
 #[test]
+fn every_module_has_a_layer() {
+    let known = [LAYERS.concat(), vec!["bin", "lib"]].concat();
+    for entry in fs::read_dir(project("src")).unwrap() {
+        let path = entry.unwrap().path();
+        assert!(known.iter().any(|name| path.file_stem().unwrap() == *name), "{}", path.display());
+    }
+}
+
+#[test]
 fn imports_go_one_way() {
     for (depth, layers) in LAYERS.iter().enumerate() {
         for layer in *layers {
@@ -37,6 +46,9 @@ fn imports_go_one_way() {
             assert!(!files.is_empty(), "{layer}");
             for file in files {
                 let text = fs::read_to_string(&file).unwrap();
+                // A group would hide its names from the search below. The last layer may use any.
+                let is_last = depth == LAYERS.len() - 1;
+                assert!(is_last || !text.contains("crate::{"), "{}", file.display());
                 let later = LAYERS[depth..].concat();
                 let wrong = later
                     .iter()

@@ -134,16 +134,10 @@ fn workers_reserve_no_memory() {
         host.compile(&variant()).ok();
         host.compile(&variant()).ok().by(PrecompiledHeader);
         // Under strict overcommit, this is what each one is charged.
-        for worker in sandbox.workers() {
-            let status =
-                fs::read_to_string(format!("/proc/{}/status", worker.id)).unwrap_or_default();
-            let data =
-                status.split_once("VmData:").and_then(|(_, rest)| rest.split_whitespace().next());
-            assert!(
-                data.is_none_or(|kibibytes| kibibytes.parse::<u64>().unwrap() < 150 << 10),
-                "{data:?}"
-            );
-        }
+        let workers = sandbox.workers();
+        let sizes: Vec<_> =
+            workers.iter().filter_map(|worker| worker.bytes("status", "VmData:")).collect();
+        assert!(!sizes.is_empty() && sizes.iter().all(|size| *size < 150 << 20), "{sizes:?}");
     }
 }
 

@@ -50,7 +50,7 @@ fn a_failed_link_names_the_input() {
     let rival = bitcode(&mut ours, "__device__ float helper(float x) { return x; }", "gfx90a");
     let (other, bundled) =
         (bitcode(&mut ours, USER, "gfx1030"), bitcode(&mut ours, USER, "gfx90a,gfx942"));
-    let code = ours.compile(&Job::fresh()).code;
+    let code = ours.compile(&Job::fresh()).ok().code;
     let mut scrambled = user.clone();
     let body = hiprtc::internal::bitcode::Module::parse(&user).unwrap().last_body().unwrap();
     scrambled[body].fill(0xff);

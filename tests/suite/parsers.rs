@@ -1,14 +1,42 @@
-//! Seeded properties of the parsers.
+//! Properties of the parsers, which need no ROCm.
 
 use hiprtc::Target;
 use hiprtc::internal::{bundle, cuts, cxx, names};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use rustix::time::{ClockId, clock_gettime};
+use std::time::Duration;
 
 fn source() -> impl Strategy<Value = String> {
     let pieces = "namespace|n|extern|\"C\"|{|}|(|)|;|\n|\r\n|\\\n|/*|*/|//|'|\"|R\"x(|)x\"|#if 1\n|#endif\n|#include <a>\n| |&|1'0";
     prop::collection::vec(prop::sample::select(pieces.split('|').collect::<Vec<_>>()), 0..40)
         .prop_map(|pieces| pieces.concat())
+}
+
+/// The least processor time of three searches for the cuts of `text`, which must find `count`.
+/// Unlike the time on the clock, that does not grow on a busy machine.
+fn time_to_find_cuts(text: &str, count: usize) -> Duration {
+    let used = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap();
+    let search = |_| {
+        let before = used();
+        assert_eq!(cuts::all(text.as_bytes(), usize::MAX).count(), count, "{text:.40}");
+        used() - before
+    };
+    (0..3).map(search).min().unwrap()
+}
+
+#[test]
+fn finding_the_cuts_takes_time_in_proportion_to_the_text() {
+    // The repeated text, and how many cuts each repetition adds.
+    for (piece, cuts_each) in
+        [("int a{1}; ", 0), ("int a; \\\n", 0), ("int a;\n", 1), ("#if A\n#endif\n", 2)]
+    {
+        let [short, long] = [500, 16_000].map(|repeats| {
+            time_to_find_cuts(&(piece.repeat(repeats) + "int last;\n"), cuts_each * repeats + 1)
+        });
+        // One pass takes 32 times as long, and a pass for each repetition 1024 times.
+        assert!(long < 160 * short, "{piece:?}: {short:?} and {long:?}");
+    }
 }
 
 proptest! {

@@ -50,6 +50,7 @@ fn identical_requests_that_arrive_together_are_compiled_once() {
     let mut ours = sandbox.ours(&[("HIPRTC_CACHE", "0"), ("HIPRTC_WORKERS", "4")]);
     let (results, _) = ours.batch(6, &vec![slow(10); 6]);
     assert_eq!(results.iter().filter(|compiled| compiled.served_by == Some(Shared)).count(), 5);
+    assert_eq!(results[0].status, SUCCESS, "{}", results[0].log);
     results.iter().for_each(|compiled| compiled.assert_same(&results[0]));
 }
 

@@ -41,6 +41,8 @@ fn a_newer_compiler_is_probed_once_and_keeps_its_fast_paths() {
     drop(ours);
     sandbox.dismiss_the_workers();
     let notes = sandbox.entries("hiprtc-note");
+    assert!(!notes.is_empty());
+    // A second probe would replace its note with a new file.
     let inodes = || {
         notes
             .iter()

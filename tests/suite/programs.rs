@@ -218,6 +218,8 @@ fn nvrtcs_options_for_debugging_and_warnings_become_clangs() {
     ] {
         let [translated, native] =
             [nvrtc, clang].map(|words| compile(&format!("--device-int128 {words}")));
+        let status = if clang.contains("-Werror") { COMPILATION } else { SUCCESS };
+        assert_eq!(translated.0, status, "{nvrtc}: {}", translated.1);
         assert!(translated == native && translated != default, "{nvrtc}: {}", translated.1);
     }
 }

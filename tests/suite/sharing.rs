@@ -47,7 +47,7 @@ fn a_process_goes_on_from_the_checkpoints_of_one_that_has_ended() {
     let sandbox = Sandbox::new();
     sandbox.ours(&[]).compile(&with_opening().unique()).ok().by(Plain);
     let job = with_opening().unique();
-    sandbox.ours(&[]).compile(&job).by(Preamble).assert_same(&sandbox.plain().compile(&job));
+    sandbox.ours(&[]).compile(&job).ok().by(Preamble).assert_same(&sandbox.plain().compile(&job));
     supervisor(&sandbox);
 
     let apart = sandbox.path("apart");
@@ -208,7 +208,12 @@ fn a_stranger_at_the_address_learns_nothing_and_costs_only_a_private_supervisor(
         host.compile(&Job::fresh()).ok().by(PrecompiledHeader);
         assert!(host.errors().contains(reason), "{}", host.errors());
     }
-    assert!(hearing.try_iter().all(|told| told.len() < 16));
+    let mut told = Vec::new();
+    wait_until("the stranger has heard each host out", || {
+        told.extend(hearing.try_iter());
+        told.len() >= 3
+    });
+    assert!(told.iter().all(|bytes| bytes.len() < 16), "{told:?}");
     let report = text(&succeed(&mut sandbox.hiprtc(&["doctor"])).stdout);
     assert!(
         report.contains("each process has its own workers, as no supervisor stays"),

@@ -6,7 +6,8 @@ mod check;
 use crate::support::*;
 use check::{Comparison, compare, groups, in_groups, logged, sizes};
 use object::{Object, ObjectSymbol};
-use std::time::Duration;
+use rustix::process::Signal;
+use std::collections::HashMap;
 
 /// `BULK(x)` makes a kernel large enough for a group of its own, and is quick to compile.
 const OPENING: &str = "
@@ -400,7 +401,9 @@ fn the_variable_splits_a_program_that_lacks_the_option() {
     let mut ours = sandbox.ours(&[LOG, ("HIPRTC_SPLIT_COMPILE", "2")]);
     let job = four_kernels();
     for (job, count) in [(job.clone(), 2), (in_groups(&job, 3), 3), (in_groups(&job, 1), 0)] {
-        assert_eq!(groups(&logged(&mut ours, &job).1).len(), count);
+        let (compiled, line) = logged(&mut ours, &job);
+        compiled.ok();
+        assert_eq!(groups(&line).len(), count, "{line}");
     }
     ours.compile(&job.clone().with(&["--split-compile=-1"])).fails(INVALID_OPTION, "not '-1'");
     ours.set_variable("HIPRTC_SPLIT_COMPILE", "many");
@@ -439,22 +442,49 @@ fn endless() -> Job {
 }
 
 #[test]
-fn a_timeout_ends_all_groups() {
+fn the_groups_share_one_timeout() {
     let sandbox = Sandbox::new();
     let mut ours = sandbox.ours(&[LOG, ("HIPRTC_TIMEOUT", "1.5"), ("HIPRTC_WORKERS", "1")]);
-    let (late, line) = logged(&mut ours, &endless());
-    // Four groups that each had the whole time would take six seconds.
-    assert!(late.fails(COMPILATION, "timed out").milliseconds < 5000.0, "{line}");
+    let mut ticks_by_fork = HashMap::new();
+    let (late, line) = std::thread::scope(|scope| {
+        let compile = scope.spawn(|| logged(&mut ours, &endless()));
+        wait_until("the compile has returned and no group runs", || {
+            let has_returned = compile.is_finished();
+            let running = sandbox.running_forks(0);
+            ticks_by_fork.extend(running.iter().map(|fork| (fork.id, fork.ticks)));
+            has_returned && running.is_empty()
+        });
+        compile.join().unwrap()
+    });
+    late.fails(COMPILATION, "timed out");
     assert!(!line.contains("compiled whole"), "{line}");
+    // Four groups that each had the whole time would use six seconds. A busy machine lowers this sum.
+    assert!(ticks_by_fork.values().sum::<u64>() < 300, "{ticks_by_fork:?}");
 }
 
 #[test]
 fn cancelling_ends_all_groups() {
+    let sandbox = Sandbox::new();
+    let mut ours = sandbox.ours(&[LOG, ("HIPRTC_WORKERS", "4")]);
+    let job = endless();
+    ours.begin_in_background(&job);
+    let groups = wait_for("all four groups run", || {
+        Some(sandbox.running_forks(5)).filter(|forks| forks.len() == 4)
+    });
+    // Once stopped, none can end by itself.
+    groups.iter().for_each(|group| group.signal(Signal::STOP));
+    ours.cancel(&job).fails(COMPILATION, "cancelled");
+    groups.iter().for_each(Process::wait_until_gone);
+    assert!(!ours.errors().contains("compiled whole"), "{}", ours.errors());
+}
+
+#[test]
+fn the_rust_api_reports_a_cancelled_split_as_cancelled() {
     let job = endless();
     let mut program = hiprtc::Program::new("endless.cu", &job.source).unwrap();
     let canceller = program.canceller();
     let compile = std::thread::spawn(move || program.compile(&job.options));
-    std::thread::sleep(Duration::from_secs(1));
+    // A cancellation that comes before the call has no effect on it.
     wait_until("the compile ends", || {
         canceller.cancel();
         compile.is_finished()

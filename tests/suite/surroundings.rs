@@ -72,10 +72,9 @@ fn when_memory_runs_out_the_compiler_is_what_goes() {
     let mut ours = sandbox.ours(&[]);
     ours.limit(Resource::Data, 1 << 30);
     ours.compile(&Job::fresh()).ok();
-    for process in sandbox.workers().iter().filter(|worker| worker.role != Role::Supervisor) {
-        let score = fs::read_to_string(format!("/proc/{}/oom_score_adj", process.id));
-        assert!(score.is_err() || score.unwrap() == "1000\n");
-    }
+    let workers = sandbox.workers().into_iter().filter(|worker| worker.role != Role::Supervisor);
+    let scores: Vec<_> = workers.filter_map(|worker| worker.read("oom_score_adj")).collect();
+    assert!(!scores.is_empty() && scores.iter().all(|score| score == "1000\n"), "{scores:?}");
     let runaway = "template <long... I> struct Grow : Grow<I..., I...> {}; Grow<1> grow;";
     ours.compile(&Job::new(runaway))
         .fails(COMPILATION, "memory ran out at the limit of 1.0 GiB of data");
