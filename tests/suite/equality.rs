@@ -116,8 +116,8 @@ fn amds_variables_and_defaults_act_as_they_do_for_amd() {
         "#ifndef VALUE\n#define VALUE {UNSET}\n#endif\n__device__ int stored = VALUE;
         extern \"C\" __global__ void k(int* x) {{ *x = VALUE + 10 * __cplusplus; }}"
     );
-    // COMGR reads this variable from ROCm 6.4 on.
-    let from_comgr = if ROCM.version < HipVersion::release(6, 4) { UNSET } else { 4 };
+    // Of the tested releases, only 7.14's COMGR reads `AMD_COMGR_DRIVER_OPTIONS_APPEND`.
+    let from_comgr = if ROCM.version < HipVersion::release(7, 14) { UNSET } else { 4 };
     let cases: [(&[_], &[_], u32); 5] = [
         (&[("GPU_ENABLE_WGP_MODE", "0")], &["-DVALUE=1"], 1),
         (&[("HIPRTC_COMPILE_OPTIONS_APPEND", " -O1   -DVALUE=2 ")], &[], 2),
