@@ -79,7 +79,7 @@ impl Costs {
 pub fn with_every_core_busy<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     let is_done = AtomicBool::new(false);
     thread::scope(|scope| {
-        for _ in 0..thread::available_parallelism().unwrap().get() {
+        for _ in 0..crate::support::core_count() {
             scope.spawn(|| {
                 while !is_done.load(Ordering::Relaxed) {
                     std::hint::spin_loop()

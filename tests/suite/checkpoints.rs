@@ -278,6 +278,8 @@ fn a_leading_definition_keeps_its_place_where_that_shows() {
         ("#define TWICE 1\n#define TWICE 2", "", "redefined"),
         ("#define TWICE 1", "-DTWICE=2", "redefined"),
         ("#define FAULTY(a, a) 1", "", "duplicate"),
+        ("#define FAULTY(a, a) 1\n#include <std_absent.h>", "", "duplicate"),
+        ("#include <std_absent.h>", "-DFAULTY(a,a)=1", "duplicate"),
         ("#define threadIdx 1\n#define while if", "-Wkeyword-macro", "keyword is hidden"),
         ("#define FORCED 1", "-includeforced.h", "not yet"),
     ] {

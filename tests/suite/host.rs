@@ -105,13 +105,14 @@ fn control_c_reaches_the_host_alone() {
 }
 
 #[test]
-fn private_workers_leave_when_we_are_unloaded() {
+fn dlclose_leaves_us_loaded_and_private_workers_leave_when_idle() {
     let sandbox = Sandbox::new();
     let mut host = start(
         sandbox
             .command(build_c("unload.c", "unload", &[]))
             .arg(OURS.join("libhiprtc.so"))
-            .envs(SUPERVISORS[1]),
+            .envs(SUPERVISORS[1])
+            .env("HIPRTC_WORKER_IDLE", "0.5"),
     );
     host.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     assert_nothing_remains(&sandbox);

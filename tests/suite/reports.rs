@@ -131,26 +131,26 @@ fn compiles_that_overlap_are_waited_for_once() {
         (&[(2, 3), (4, 5), (1, 9)], 8),
         (&[(1, 4), (3, 6), (3, 6), (6, 7), (10, 11)], 7),
     ] {
-        let entries = intervals.iter().map(|(start, end)| row(*start, *end)).collect();
-        assert_eq!(Tally { entries }.waited(), Duration::from_secs(waited), "{intervals:?}");
+        let rows = intervals.iter().map(|(start, end)| row(*start, *end)).collect();
+        assert_eq!(Tally { rows }.waited(), Duration::from_secs(waited), "{intervals:?}");
     }
 }
 
-/// What `hiprtc run` says of a program whose library writes these entries.
-fn summary_of(entries: &[TallyRow]) -> String {
+/// What `hiprtc run` says of a program whose library writes these rows.
+fn summary_of(rows: &[TallyRow]) -> String {
     let sandbox = Sandbox::new();
-    let file = sandbox.write("entries", "");
-    entries.iter().for_each(|entry| entry.append_to(&file).unwrap());
-    let program = format!("cat entries >>\"${TALLY_VARIABLE}\"");
+    let file = sandbox.write("rows", "");
+    rows.iter().for_each(|row| row.append_to(&file).unwrap());
+    let program = format!("cat rows >>\"${TALLY_VARIABLE}\"");
     text(&succeed(&mut sandbox.hiprtc(&["run", "--", "sh", "-c", &program])).stderr)
 }
 
 #[test]
 fn the_summary_names_the_slowest_and_advises_splitting_only_where_it_matters() {
     let hit = TallyRow { served_by: ServedBy::Cache, ..row(20, 21) };
-    let mut entries = [row(0, 1), row(0, 9), row(1, 4), row(2, 4), hit];
-    entries[0].would_gain_by_split = true;
-    let summary = summary_of(&entries);
+    let mut rows = [row(0, 1), row(0, 9), row(1, 4), row(2, 4), hit];
+    rows[0].would_gain_by_split = true;
+    let summary = summary_of(&rows);
     let lines: Vec<_> =
         summary.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect();
     assert_eq!(
@@ -164,8 +164,8 @@ fn the_summary_names_the_slowest_and_advises_splitting_only_where_it_matters() {
             "2.000 s from 2 to 4",
         ]
     );
-    entries[1].would_gain_by_split = true;
-    assert!(summary_of(&entries).contains("--split-compile"));
+    rows[1].would_gain_by_split = true;
+    assert!(summary_of(&rows).contains("--split-compile"));
 }
 
 #[test]

@@ -40,11 +40,11 @@ fn summary(tally: &Tally) -> String {
         0 => String::new(),
         count => format!("{count} failed, "),
     };
-    let processes = match BTreeSet::from_iter(tally.rows.iter().map(|compile| compile.process)).len()
-    {
-        1 => String::new(),
-        count => format!(", in {count} processes"),
-    };
+    let processes =
+        match BTreeSet::from_iter(tally.rows.iter().map(|compile| compile.process)).len() {
+            1 => String::new(),
+            count => format!(", in {count} processes"),
+        };
     let mut text = format!(
         "hiprtc: {}, {}, {failed}{:.3} s waited{processes}\n",
         counted(tally.compiles(), "compile"),
