@@ -15,7 +15,7 @@ pub enum Declined {
     NoBuiltinHeader,
     #[error("it has the option {0}")]
     Option(BString),
-    #[error("its source is longer than 8 MiB")]
+    #[error("its source and name expressions take more than 8 MiB")]
     TooLong,
     #[error("a header has a name that no file can have")]
     BadHeaderName,

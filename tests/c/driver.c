@@ -220,7 +220,9 @@ static void run_batch(Message* message) {
   batch_next = 0;
   for (size_t i = 0; i < batch_size; i++) take(batch[i] = read_message());
   double start = now();
-  for (int i = 0; i < thread_count; i++) pthread_create(&threads[i], NULL, compile_batch, NULL);
+  for (int i = 0; i < thread_count; i++) {
+    if (pthread_create(&threads[i], NULL, compile_batch, NULL)) perror("a batch's thread"), abort();
+  }
   for (int i = 0; i < thread_count; i++) pthread_join(threads[i], NULL);
   put_number(message, now() - start);
   for (size_t i = 0; i < batch_size; i++) answer(batch[i]);

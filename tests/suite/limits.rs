@@ -50,7 +50,9 @@ fn share_a_hundred_processes(sandbox: &Sandbox, mut host: Driver, limit: &str) {
     }
     assert!((10..=35).contains(&sandbox.workers().len()), "{}", sandbox.workers().len());
     assert_eq!(hold(&mut host, 60), 60);
-    wait_until("the checkpoints give way", || hold(&mut host, 92) == 92);
+    wait_until("the checkpoints give way", || hold(&mut host, 94) == 94);
+    // The batch takes two threads of its own.
+    hold(&mut host, 92);
     host.batch(2, &[(); 6].map(|()| variant()))
         .0
         .into_iter()

@@ -119,6 +119,11 @@ impl Permits {
         })
     }
 
+    /// How many jobs have a permit or wait for one.
+    pub fn applicants(&self) -> usize {
+        self.queue.lock().tickets().count()
+    }
+
     /// How many spare forks there may be, if a core is idle to make one.
     pub fn room_for_spares(&self) -> Option<usize> {
         let queue = self.queue.lock();

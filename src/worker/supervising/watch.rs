@@ -15,6 +15,8 @@ use std::time::{Duration, Instant};
 
 const WATCHDOG_INTERVAL: Duration = Duration::from_millis(50);
 const HEARTBEAT: Duration = Duration::from_secs(1);
+const LEAVING_POLL_INTERVAL: Duration = Duration::from_millis(20);
+const LEAVING_POLLS: usize = 25;
 /// With less free memory, the checkpoints go, and then the youngest compile makes way.
 const RESERVE: u64 = 96 << 20;
 /// With less, a large compile is ended even if it runs alone. That is sooner than the kernel would
@@ -84,7 +86,22 @@ impl<'a> Watch<'a> {
         self.supervisor.checkpoints.drop_all();
         self.wait_for_permit(Applicant { is_exclusive: true, ..self.applicant.clone() })?;
         self.supervisor.checkpoints.drop_all();
+        self.let_finished_jobs_leave();
         Ok(())
+    }
+
+    /// A job keeps its thread and its forks for a moment after it has returned its permit, and
+    /// those may be the last processes that the limit allows.
+    fn let_finished_jobs_leave(&self) {
+        let Supervisor { intake, permits, .. } = self.supervisor;
+        for _ in 0..LEAVING_POLLS {
+            let have_all_left = intake.threads() <= permits.applicants();
+            // A thread stops being counted just before it ends, so there is always one pause.
+            std::thread::sleep(LEAVING_POLL_INTERVAL);
+            if have_all_left {
+                return;
+            }
+        }
     }
 
     fn wait_for_permit(&self, applicant: Applicant) -> Result<(), Setback> {
