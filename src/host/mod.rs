@@ -39,7 +39,7 @@ use std::time::Instant;
 /// lack it only because of the others. So it tries once more, alone.
 static MISSES: Gate = Gate::new();
 
-/// What a request takes from this process. A failure is retried alone, as for [`MISSES`].
+/// What a request takes from this process. A failure is retried alone, as for `MISSES`.
 pub fn find_context(deadline: &Deadline) -> Result<Context> {
     context::current().or_else(|_| {
         let _alone = MISSES.enter_alone(deadline)?;
