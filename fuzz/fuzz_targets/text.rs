@@ -27,8 +27,10 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     for cut in cuts::all(data, usize::MAX).take(50) {
         assert!(data[..cut.offset].ends_with(b"\n"));
         let _ = parts::check_scratch_space(data, cut);
-        let (part, rest) =
-            (parts::part(&source, data, Default::default(), cut, 1), parts::rest(&source, data, cut));
+        let (part, rest) = (
+            parts::part(&source, data, Default::default(), cut, 1),
+            parts::rest(&source, data, cut),
+        );
         assert!(part.len() + rest.len() > data.len());
     }
     let options =
