@@ -352,6 +352,9 @@ fn a_rare_function_gets_the_whole_device_libraries_even_in_dead_code() {
         case.says("pruned from the device libraries");
         case.judge(&Job::new(rare(condition))).ok().by(PrecompiledHeader);
     }
+    let mut first = Case::new();
+    first.judge(&Job::new(rare("*x"))).ok().by(Plain);
+    assert!(!first.ours.errors().contains("pruned"), "a root keeps what its first program names");
 }
 
 #[test]

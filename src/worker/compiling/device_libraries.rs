@@ -6,13 +6,15 @@
 
 use crate::compiler::{ClangOutput, Compiler};
 use crate::formats::bitcode::{self, Module};
-use crate::model::cxx;
+use crate::model::{Source, cxx};
 use crate::toolchain::loaded;
 use bstr::ByteSlice;
 use rustix::mm::{MprotectFlags, mprotect};
 use std::collections::HashSet;
 use std::ops::Range;
 
+/// Clang itself calls the first, and programs often declare the second for themselves.
+const COMMON: [&str; 2] = ["__ockl_printf_", "__ockl_get_"];
 /// Textures, reductions over a wavefront, and arithmetic in a given rounding mode.
 const RARE: [&str; 6] = ["_image_", "_wfred_", "_rte_", "_rtn_", "_rtp_", "_rtz_"];
 /// Only `ocml` and `ockl` have such a size.
@@ -20,14 +22,15 @@ const SIZES: Range<usize> = 100 << 10..1 << 20;
 const ALIGNMENT: usize = 4096;
 
 /// This must run before COMGR's first action. A library that cannot be pruned stays whole.
-pub fn prune(compiler: &Compiler) {
-    let header = compiler.builtin_header();
-    let declared: HashSet<_> =
-        header.find_iter("__oc").filter_map(|at| cxx::identifiers(&header[at..]).next()).collect();
+/// It keeps what the root's first program names, as later ones are likely to need that too.
+pub fn prune(compiler: &Compiler, source: &Source) {
+    let in_header: HashSet<_> = library_names(compiler.builtin_header()).collect();
+    let texts = source.headers.values().chain([&source.text]);
+    let in_program: HashSet<_> = texts.flat_map(|text| library_names(text)).collect();
     let is_common = |name: &[u8]| {
-        // Clang emits calls to the `printf` helpers, which no header need declare.
-        name.starts_with(b"__ockl_printf_")
-            || declared.contains(name) && !RARE.iter().any(|mark| name.contains_str(mark))
+        COMMON.iter().any(|start| name.starts_with_str(start))
+            || in_program.contains(name)
+            || in_header.contains(name) && !RARE.iter().any(|mark| name.contains_str(mark))
     };
     let segments = loaded::constant_segments(compiler.address_in_comgr());
     for library in segments.into_iter().rev().flat_map(libraries_in).take(2) {
@@ -50,6 +53,10 @@ pub fn prune(compiler: &Compiler) {
 /// bitcode reader ends each error with `(Producer: '...' Reader: '...')`.
 pub fn have_failed(run: &ClangOutput) -> bool {
     run.product.is_none() && run.log.contains("Reader: '")
+}
+
+fn library_names(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.find_iter("__oc").filter_map(|at| cxx::identifiers(&text[at..]).next())
 }
 
 fn libraries_in(segment: Range<usize>) -> impl Iterator<Item = Range<usize>> {

@@ -63,7 +63,7 @@ pub fn begin(one_thread: OneThread, compiler: &Compiler, channel: Channel, plan:
     let size = unit::padded_size(&compile.source).expect("the supervisor has checked it");
     let unit = Unit::padded(compile, plan.macros.other_flags(compile), size, plan.skips_clean_up);
     if plan.prunes_libraries {
-        device_libraries::prune(compiler);
+        device_libraries::prune(compiler, &compile.source);
     }
     SESSION.set(Some(Session {
         one_thread,

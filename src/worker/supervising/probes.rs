@@ -209,8 +209,12 @@ fn skipped_clean_up(prober: &Prober) -> Result<bool> {
 }
 
 fn pruning(prober: &Prober) -> Result<bool> {
-    let rare = "extern \"C\" __device__ int __ockl_wfscan_add_i32(int, bool);\n\
-        __global__ void k(int* x) { *x = __ockl_wfscan_add_i32(*x, true); }";
+    // A name that is spelt out would be kept.
+    let rare = &format!(
+        "{PASTE}#define RARE PASTE(__o, ckl_wfscan_add_i32)\n\
+         extern \"C\" __device__ int RARE(int, bool);\n\
+         __global__ void k(int* x) {{ *x = RARE(*x, true); }}"
+    );
     Ok(serves_from_a_root(prober, KERNEL, &[])? && serves_from_a_root(prober, rare, &[])?)
 }
 
