@@ -32,9 +32,19 @@ impl Case {
         self.plain.begin(&job);
         let compiled = self.ours.compile(&job);
         let plain = self.plain.finish(&job);
-        let is_same =
-            (compiled.status, &compiled.log, &compiled.code, &compiled.bitcode, &compiled.names)
-                == (plain.status, &plain.log, &plain.code, &plain.bitcode, &plain.names);
+        let is_same = (
+            compiled.status,
+            in_fixed_order(&compiled.log),
+            &compiled.code,
+            &compiled.bitcode,
+            &compiled.names,
+        ) == (
+            plain.status,
+            in_fixed_order(&plain.log),
+            &plain.code,
+            &plain.bitcode,
+            &plain.names,
+        );
         let (source, line) = (text(&job.source), self.last_line());
         assert!(
             is_same,
@@ -53,7 +63,8 @@ impl Case {
         let ours = self.compare(&job);
         let amds = self.amds.finish(&job);
         let what = format!("{}\n{:?}\n{}", text(&job.source), job.options, self.last_line());
-        let (found, wanted) = (diagnostics(&ours.log), diagnostics(&amds.log));
+        let (found, wanted) =
+            (diagnostics(&in_fixed_order(&ours.log)), diagnostics(&in_fixed_order(&amds.log)));
         let same = found.iter().zip(&wanted).take_while(|(found, wanted)| found == wanted).count();
         assert_eq!(
             (ours.status, found.get(same)),
@@ -137,4 +148,15 @@ fn diagnostics(log: &str) -> Vec<String> {
         .map(without_folder)
         .filter_map(diagnostic)
         .collect()
+}
+
+/// Clang reports unused macros last, in the order of a hash of their offsets. This sorts them.
+fn in_fixed_order(log: &str) -> String {
+    let is_unused = |line: &&str| line.ends_with("macro is not used [-Wunused-macros]\n");
+    let lines: Vec<_> = log.split_inclusive('\n').collect();
+    let mut messages: Vec<_> = lines.chunk_by(|_, next| is_excerpt(next)).collect();
+    for unused in messages.chunk_by_mut(|left, right| is_unused(&left[0]) && is_unused(&right[0])) {
+        unused.sort();
+    }
+    messages.concat().concat()
 }
