@@ -4,6 +4,7 @@ mod calls;
 mod plan;
 
 use super::Compiler;
+use super::files::memory_file;
 use crate::error::{Error, ErrorKind};
 use crate::formats::bitcode::{Global, Module};
 use crate::formats::{FormatError, relocatable};
@@ -13,9 +14,7 @@ use crate::model::split::{
 use crate::model::{Options, Outcome, Output, Role, ServedBy};
 use crate::toolchain::comgr::{Action, ActionOutput, Data, Kind};
 use bstr::{BString, ByteSlice};
-use rustix::fs::{MemfdFlags, memfd_create};
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::AsRawFd;
 
 impl Compiler {
@@ -96,8 +95,7 @@ impl Compiler {
     /// Links the bitcode into an empty HIP program. That reorders its functions, but gives the
     /// code generator the floating-point settings that clang reads only for a source file.
     fn generate_as_hip(&self, job: &SplitJob, bitcode: &[u8]) -> io::Result<ActionOutput> {
-        let mut file = File::from(memfd_create("group.bc", MemfdFlags::CLOEXEC)?);
-        file.write_all(bitcode)?;
+        let file = memory_file(bitcode)?;
         let added = format!(
             "-nogpuinc -nogpulib -cuid=hiprtc-group -Xclang -mlink-bitcode-file -Xclang {}{}",
             own_descriptors(),
