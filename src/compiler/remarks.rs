@@ -14,31 +14,33 @@ const NOTE: &str = "note: could not determine the original source location for "
 const TAB_STOP: usize = 8;
 
 /// The log as it would be had clang found those files.
+///
+/// Clang leaves out the note before a message if it did not show the diagnostic before that. So
+/// only the note after it is certain, and the log is read from its end.
 pub fn at_their_statements(log: &str, source: &Source, builtin_header: &[u8]) -> String {
     let mut files = SourceLines { source, builtin_header, known: HashMap::new() };
-    let mut mended = String::new();
-    // Where the last diagnostic starts in `mended`, while it may need a better place.
-    let mut last = None;
-    let mut lines = log.split_inclusive('\n').peekable();
-    while let Some(line) = lines.next() {
-        let place = line.split_once(NOTE).and_then(|(_, place)| files.find(place.trim_end()));
-        if let Some(place) = place {
-            if let Some(start) = last.take() {
-                let moved = place.with_message_of(&mended[start..]);
-                mended.replace_range(start.., &moved);
-            }
-            while lines.next_if(|line| is_excerpt(line)).is_some() {}
+    let lines: Vec<_> = log.split_inclusive('\n').collect();
+    let mut messages: Vec<_> = lines.chunk_by(|_, next| continues_message(next)).collect();
+    let mut mended = Vec::new();
+    while let Some(last) = messages.pop() {
+        let note = last[0].split_once(NOTE);
+        let places = note.and_then(|(shown, place)| Some((shown, files.find(place.trim_end())?)));
+        let Some((function, statement)) = places else {
+            mended.push(last.concat());
             continue;
+        };
+        let is_its_message = |line: &str| line.starts_with(function) && !line.contains(NOTE);
+        if let Some(message) = messages.pop_if(|message| is_its_message(message[0])) {
+            mended.push(statement.with_message_of(message[0]));
+            messages.pop_if(|before| before[0] == last[0]);
         }
-        if !is_excerpt(line) {
-            // After an error of the front end, the optimiser does not run.
-            let is_late =
-                [": remark: ", "-Wpass-failed", ": error: "].iter().any(|sign| line.contains(sign));
-            last = is_late.then_some(mended.len());
-        }
-        mended += line;
     }
-    mended
+    mended.into_iter().rev().collect()
+}
+
+/// Whether the line shows the source of the message before it, or the macros that led there.
+fn continues_message(line: &str) -> bool {
+    is_excerpt(line) || line.contains("note: expanded from ") || line.contains("note: (skipping ")
 }
 
 struct SourceLines<'a> {
@@ -79,12 +81,11 @@ struct SourcePlace<'a> {
 }
 
 impl SourcePlace<'_> {
-    fn with_message_of(&self, diagnostic: &str) -> String {
+    fn with_message_of(&self, first_line: &str) -> String {
         let Self { file, line, column, text } = self;
-        let first_line = diagnostic.lines().next().unwrap_or_default();
         let levels = [": remark: ", ": warning: ", ": error: "];
         let start = levels.iter().filter_map(|level| first_line.find(level)).min();
-        let message = &first_line[start.unwrap_or(0)..];
+        let message = first_line[start.unwrap_or(0)..].trim_end_matches('\n');
         let indent = " ".repeat(shown(&text[..column - 1]).chars().count());
         format!("{file}:{line}:{column}{message}\n{line:5} | {}\n      | {indent}^\n", shown(text))
     }
@@ -100,4 +101,28 @@ fn shown(text: &[u8]) -> String {
         shown += &piece.to_str_lossy();
     }
     shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_message_with_a_note_after_it_moves() {
+        let source = Source { name: "a.cu".into(), text: "f\ng\n".into(), ..Source::default() };
+        let (remark, elsewhere) = ("a.cu:1:1: remark: r\n    1 | f\n", "a.cu:9:1: remark: e\n");
+        let note = &*format!("a.cu:1:1: {NOTE}a.cu:2:1\n    1 | f\n");
+        let expansion = "a.cu:7:1: note: expanded from macro 'M'\n";
+        let moved = "a.cu:2:1: remark: r\n    2 | g\n      | ^\n";
+        for (log, expected) in [
+            (&[remark, note][..], &[moved][..]),
+            (&[remark, note, note, remark, note], &[moved, moved]),
+            (&[remark, note, remark, note], &[remark, moved]),
+            (&[elsewhere, note, remark, note], &[elsewhere, moved]),
+            (&[elsewhere, note], &[elsewhere]),
+            (&[remark, expansion, note, expansion], &[moved]),
+        ] {
+            assert_eq!(at_their_statements(&log.concat(), &source, b""), expected.concat());
+        }
+    }
 }

@@ -140,6 +140,10 @@ const PIECES: &[(&str, &str)] = &[
         "__global__ void uN(int* x) {\n\t*x = innerN(*x);\n}",
     ),
     (
+        "#define KERNELN(name) __global__ void name##_N(int* x)\nstatic __device__ int oneN() { return 1; }",
+        "KERNELN(u) {\n  *x = oneN();\n}",
+    ),
+    (
         "__global__ void uN(int* x) {\n#pragma clang loop vectorize(enable)\n for (; *x; x++) x[*x] = 1;\n}",
         "",
     ),

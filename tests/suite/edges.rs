@@ -188,6 +188,11 @@ fn the_optimisers_messages_lie_at_their_statements() {
         case.judge_warm(&Job::new(source).header("f.h", header).with(&[option]))
             .fails(SUCCESS, words);
     }
+    // A device library has no places of its own, and a macro adds notes to each message.
+    let source = "extern \"C\" __device__ int __ockl_wfscan_add_i32(int, bool);\n\
+        #define KERNEL(name) __global__ void name##_kernel(int* x)\n\
+        KERNEL(scan) {\n *x = __ockl_wfscan_add_i32(UNIQUE, true);\n}";
+    case.judge(&Job::new(source).with(&["-Rpass=inline"])).fails(SUCCESS, "mine.cu:4:7: remark");
 }
 
 #[test]
