@@ -7,8 +7,8 @@ use crate::support::clients::Client;
 use crate::support::{Job, Sandbox};
 use crate::{Goal, Row};
 use bstr::BString;
-use hiprtc::internal::comgr::{Action, Comgr, Data, Kind};
-use hiprtc::internal::{as_path, context};
+use hiprtc::internal::comgr::{Action, Comgr, Data, DataKind};
+use hiprtc::internal::context;
 use std::time::Instant;
 
 /// The name of the row that follows a client's own.
@@ -79,14 +79,14 @@ fn back_end_seconds(jobs: &[Job]) -> f64 {
 
     // SAFETY: the benchmark has one thread.
     unsafe { std::env::set_var("AMD_COMGR_CACHE", "0") };
-    let comgr = Comgr::load(as_path(&context::current().unwrap().rocm.comgr)).unwrap();
+    let comgr = Comgr::load(&context::current().unwrap().rocm).unwrap();
     let seconds = |(job, bitcode): (&Job, &Vec<u8>)| {
         let (target, options) = job.options.split_first().unwrap();
         let target = target.strip_prefix("--offload-arch=").unwrap().parse().unwrap();
         let own = ["-O3", "-Qunused-arguments", "-mllvm", "-amdgpu-internalize-symbols"];
         let options: Vec<_> =
             own.into_iter().chain(options.iter().map(String::as_str)).map(BString::from).collect();
-        let module = Data { kind: Kind::Bitcode, name: "module.bc", bytes: bitcode };
+        let module = Data { kind: DataKind::Bitcode, name: "module.bc", bytes: bitcode };
         let start = Instant::now();
         let step = comgr.run(Action::BitcodeToRelocatable, &target, &options, &[module]);
         assert!(step.product.is_some(), "{}", step.log);

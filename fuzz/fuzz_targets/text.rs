@@ -11,7 +11,7 @@ use hiprtc::internal::{
 };
 
 fn count_lines(text: &[u8]) -> usize {
-    cxx::tokens(text).filter(|token| token.kind == cxx::Kind::Newline).count()
+    cxx::tokens(text).filter(|token| token.kind == cxx::TokenKind::Newline).count()
 }
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

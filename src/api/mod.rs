@@ -58,12 +58,8 @@ pub fn inspect(code: &[u8]) -> Result<Vec<Metadata>> {
         }
         Ok(metadata)
     };
-    let described = bundle::expand(code).and_then(|code| match code.starts_with(bundle::MAGIC) {
-        true => bundle::read(&code)
-            .and_then(|entries| entries.iter().map(|(_, object)| describe(object)).collect()),
-        false => describe(&code).map(|metadata| vec![metadata]),
-    });
-    described
+    bundle::expand(code)
+        .and_then(|code| bundle::members(&code)?.into_iter().map(describe).collect())
         .map_err(|error: FormatError| ErrorKind::InvalidInput.because(format!("the file {error}")))
 }
 

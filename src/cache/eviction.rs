@@ -1,7 +1,7 @@
 //! Keeping a folder under its size limit. Only files with our names are ever deleted.
 
 use super::store::footprint;
-use super::{Counters, Kind, Store};
+use super::{Counters, EntryKind, Store};
 use crate::codec::Digest;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ const ABANDONED: Duration = Duration::from_secs(600);
 
 struct StoredFile {
     path: PathBuf,
-    kind: Kind,
+    kind: EntryKind,
     size: u64,
     used: SystemTime,
 }
@@ -61,7 +61,7 @@ impl Store {
             let goal = if size > self.size_limit { self.size_limit / 10 * 8 } else { size };
             for entry in entries {
                 let is_due = match entry.kind {
-                    Kind::Partial => entry.used.elapsed().is_ok_and(|age| age > ABANDONED),
+                    EntryKind::Partial => entry.used.elapsed().is_ok_and(|age| age > ABANDONED),
                     _ => size > goal || entry.size == 0,
                 };
                 if is_due && entry.discard().is_ok() {
@@ -95,7 +95,7 @@ impl Store {
         let mut usage = Usage::default();
         for entry in self.entries().iter().filter(|entry| entry.size > 0) {
             usage.size += entry.size;
-            usage.results += u64::from(entry.kind == Kind::Result);
+            usage.results += u64::from(entry.kind == EntryKind::Result);
         }
         usage
     }
@@ -107,7 +107,7 @@ impl Store {
             let file = file.ok()?;
             let path = file.path();
             let extension = path.extension()?;
-            let kind = Kind::ALL.into_iter().find(|kind| extension == kind.extension())?;
+            let kind = EntryKind::ALL.into_iter().find(|kind| extension == kind.extension())?;
             let metadata = file.metadata().ok().filter(fs::Metadata::is_file)?;
             Some(StoredFile {
                 kind,
@@ -126,7 +126,7 @@ mod tests {
     use crate::cache::examples::{BLOCK, key, store};
     use crate::cache::store::entry_path;
 
-    fn put_aged(store: &Store, kind: Kind, number: u8, seconds: u64) -> PathBuf {
+    fn put_aged(store: &Store, kind: EntryKind, number: u8, seconds: u64) -> PathBuf {
         store.put(kind, &key(number), &number);
         let path = entry_path(store.folder.as_ref().unwrap(), kind, &key(number));
         let time = SystemTime::now() - Duration::from_secs(seconds);
@@ -138,14 +138,14 @@ mod tests {
     fn the_least_recently_used_go_once_the_limit_is_passed() {
         let (_folder, mut store) = store();
         store.size_limit = 10 * BLOCK;
-        let put = |number| put_aged(&store, Kind::Result, number, 1000 - u64::from(number));
+        let put = |number| put_aged(&store, EntryKind::Result, number, 1000 - u64::from(number));
         let mut paths: Vec<_> = (0..10).map(put).collect();
         assert!(store.needs_eviction(), "it was never measured");
         store.evict();
         assert!(paths.iter().all(|path| path.exists()) && !store.needs_eviction());
 
         paths.push(put(10));
-        store.get::<u8>(Kind::Result, &key(0)).unwrap();
+        store.get::<u8>(EntryKind::Result, &key(0)).unwrap();
         assert!(store.needs_eviction());
         store.evict();
         assert!((0..=10).filter(|number| !paths[*number].exists()).eq([1, 2, 3]));
@@ -156,10 +156,10 @@ mod tests {
     fn abandoned_and_emptied_files_go_even_under_the_limit() {
         let (_folder, store) = store();
         let paths = [
-            put_aged(&store, Kind::Partial, 1, 700),
-            put_aged(&store, Kind::Partial, 2, 0),
-            put_aged(&store, Kind::Result, 3, 0),
-            put_aged(&store, Kind::Result, 4, 700),
+            put_aged(&store, EntryKind::Partial, 1, 700),
+            put_aged(&store, EntryKind::Partial, 2, 0),
+            put_aged(&store, EntryKind::Result, 3, 0),
+            put_aged(&store, EntryKind::Result, 4, 700),
         ];
         fs::write(&paths[2], "").unwrap();
         assert_eq!(store.usage().results, 1);
@@ -171,7 +171,7 @@ mod tests {
     #[test]
     fn only_one_evicts_at_a_time() {
         let (_folder, mut store) = store();
-        let path = put_aged(&store, Kind::Result, 1, 0);
+        let path = put_aged(&store, EntryKind::Result, 1, 0);
         store.size_limit = 0;
         let _other = store.lock(&EVICTION, Duration::ZERO).unwrap();
         assert!(!store.needs_eviction());
@@ -183,12 +183,12 @@ mod tests {
     fn clearing_deletes_only_our_own_files() {
         let (folder, store) = store();
         let (elsewhere, other_store) = self::store();
-        let result = put_aged(&store, Kind::Result, 255, 0);
-        let note = put_aged(&store, Kind::Note, 0, 0);
-        put_aged(&store, Kind::Note, 1, 0);
+        let result = put_aged(&store, EntryKind::Result, 255, 0);
+        let note = put_aged(&store, EntryKind::Note, 0, 0);
+        put_aged(&store, EntryKind::Note, 1, 0);
         let foreign = result.with_extension("txt");
         fs::write(&foreign, "mine").unwrap();
-        let linked = put_aged(&other_store, Kind::Result, 2, 0);
+        let linked = put_aged(&other_store, EntryKind::Result, 2, 0);
         std::os::unix::fs::symlink(elsewhere.path().join("02"), folder.path().join("02")).unwrap();
 
         let usage = store.usage();

@@ -21,26 +21,37 @@ pub fn check_same_contents(inputs: &[Input]) -> Result<(), Stale> {
     // `#pragma once` and the search order depend on which paths lead to the same file.
     let mut new_of_old = HashMap::new();
     let mut old_of_new = HashMap::new();
-    check(inputs, |old, new| {
+    check(inputs, |_, old, new| {
         let (old, new) = (old.stamp.identity, new.stamp.identity);
         *new_of_old.entry(old).or_insert(new) == new && *old_of_new.entry(new).or_insert(old) == old
     })
 }
 
-/// Fails unless each path leads to the very same, untouched file. A paused compile takes that for
-/// granted, as it holds the files' sizes and inodes.
-pub fn check_same_files(inputs: &[Input]) -> Result<(), Stale> {
-    check(inputs, is_same_file)
+/// Fails unless each path leads to the very same file with the same contents. A paused compile takes
+/// that for granted, as it holds the files' sizes and inodes. Returns one whose times have changed.
+pub fn check_same_files(inputs: &[Input]) -> Result<Option<BString>, Stale> {
+    let mut touched = None;
+    check(inputs, |path, old, new| {
+        if !is_untouched(old, new) {
+            touched.get_or_insert_with(|| path.clone());
+        }
+        old.stamp.identity == new.stamp.identity
+            && (old.is_folder || old.stamp.size == new.stamp.size)
+    })?;
+    Ok(touched)
 }
 
 /// For a folder only the inode counts, as its times change whenever any file in it comes or goes.
-pub fn is_same_file(old: &Found, new: &Found) -> bool {
+pub fn is_untouched(old: &Found, new: &Found) -> bool {
     old.stamp == new.stamp || old.is_folder && old.stamp.identity == new.stamp.identity
 }
 
 /// Whatever was read is read again. Times prove nothing: a write through a shared mapping keeps
 /// them, and on NFS only `open` asks the server for them.
-fn check(inputs: &[Input], mut fits: impl FnMut(&Found, &Found) -> bool) -> Result<(), Stale> {
+fn check(
+    inputs: &[Input],
+    mut fits: impl FnMut(&BString, &Found, &Found) -> bool,
+) -> Result<(), Stale> {
     let mut bytes = Vec::new();
     for Input { path, found } in inputs {
         let now = match found {
@@ -56,7 +67,7 @@ fn check(inputs: &[Input], mut fits: impl FnMut(&Found, &Found) -> bool) -> Resu
             (None, Some(_)) => Miss::FileAppeared,
             (Some(old), Some(new))
                 if (old.is_folder, old.contents) == (new.is_folder, new.contents)
-                    && fits(old, &new) =>
+                    && fits(path, old, &new) =>
             {
                 continue;
             }
@@ -102,6 +113,7 @@ fn digest_of_names(folder: &[u8]) -> io::Result<Digest> {
 mod tests {
     use super::*;
     use std::path::Path;
+    use std::process::Command;
 
     /// As a compile records them: two files and a folder that were read, a probe, and a vain search.
     fn record(root: &Path) -> Vec<Input> {
@@ -123,64 +135,21 @@ mod tests {
 
     #[test]
     fn each_change_on_disk_is_noticed_by_the_check_that_it_concerns() {
-        use Miss::{FileAppeared, FileChanged};
-        type Edit = fn(&Path) -> io::Result<()>;
-        let cases: [(&str, Edit, Option<Miss>, Option<Miss>); 9] = [
-            ("nothing", |_| Ok(()), None, None),
-            (
-                "written",
-                |root| fs::write(root.join("a"), "TEXT"),
-                Some(FileChanged),
-                Some(FileChanged),
-            ),
-            (
-                "removed",
-                |root| fs::remove_file(root.join("a")),
-                Some(FileChanged),
-                Some(FileChanged),
-            ),
-            (
-                "appeared",
-                |root| fs::write(root.join("absent"), ""),
-                Some(FileAppeared),
-                Some(FileAppeared),
-            ),
-            (
-                "new name",
-                |root| fs::write(root.join("listed/c"), ""),
-                Some(FileChanged),
-                Some(FileChanged),
-            ),
-            ("unlisted name", |root| fs::write(root.join("probed/c"), ""), None, None),
-            (
-                "copied",
-                |root| {
-                    fs::copy(root.join("a"), root.join("c"))?;
-                    fs::rename(root.join("c"), root.join("a"))
-                },
-                None,
-                Some(FileChanged),
-            ),
-            (
-                "two became one",
-                |root| {
-                    fs::remove_file(root.join("b"))?;
-                    fs::hard_link(root.join("a"), root.join("b"))
-                },
-                Some(FileChanged),
-                Some(FileChanged),
-            ),
-            (
-                "folder became file",
-                |root| {
-                    fs::remove_dir(root.join("probed"))?;
-                    fs::write(root.join("probed"), "")
-                },
-                Some(FileChanged),
-                Some(FileChanged),
-            ),
-        ];
-        for (name, edit, by_contents, by_files) in cases {
+        let (changed, appeared) = (Some(Miss::FileChanged), Some(Miss::FileAppeared));
+        let (same, touched) = (Ok(false), Ok(true));
+        // The columns after a command have the verdicts by contents and by files.
+        for (edit, by_contents, by_files) in [
+            ("true", None, same),
+            ("touch probed/c", None, same),
+            ("printf text > a; touch -d yesterday a", None, touched),
+            ("printf TEXT > a", changed, Err(changed)),
+            ("rm a", changed, Err(changed)),
+            ("touch absent", appeared, Err(appeared)),
+            ("touch listed/c", changed, Err(changed)),
+            ("cp a c; mv c a", None, Err(changed)),
+            ("ln -f a b", changed, Err(changed)),
+            ("rmdir probed; touch probed", changed, Err(changed)),
+        ] {
             let folder = tempfile::tempdir().unwrap();
             let root = folder.path();
             for (file, folder) in [("a", "listed"), ("b", "probed")] {
@@ -188,10 +157,12 @@ mod tests {
                 fs::create_dir(root.join(folder)).unwrap();
             }
             let inputs = record(root);
-            edit(root).unwrap();
-            let miss = |check: Result<(), Stale>| check.err().map(|stale| stale.miss);
-            assert_eq!(miss(check_same_contents(&inputs)), by_contents, "{name}");
-            assert_eq!(miss(check_same_files(&inputs)), by_files, "{name}");
+            let done = Command::new("sh").args(["-ec", edit]).current_dir(root).status();
+            assert!(done.unwrap().success());
+            let miss = |stale: Stale| Some(stale.miss);
+            assert_eq!(check_same_contents(&inputs).err().and_then(miss), by_contents, "{edit}");
+            let is_touched = check_same_files(&inputs).map(|touched| touched.is_some());
+            assert_eq!(is_touched.map_err(miss), by_files, "{edit}");
         }
     }
 

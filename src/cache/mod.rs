@@ -18,4 +18,4 @@ pub mod toolchain;
 
 pub use counters::Counters;
 pub use lock::Lock;
-pub use store::{Kind, Store, write_atomically};
+pub use store::{EntryKind, Store, write_atomically};

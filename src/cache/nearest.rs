@@ -7,7 +7,7 @@ mod outline;
 
 pub use change::Change;
 
-use super::{Kind, Store};
+use super::{EntryKind, Store};
 use crate::codec::{Digest, digest};
 use crate::model::{Request, Task};
 use outline::{Part, ShortDigest, Subject, hash, outline};
@@ -45,7 +45,7 @@ pub fn remember(store: &Store, request: &Request) {
     let outline = outline(request);
     let tag = Tag::of(&outline);
     let Some(_lock) = store.lock(&index_key(), LOCK_TIMEOUT) else { return };
-    let mut index: Index = store.get(Kind::Note, &index_key()).unwrap_or_default();
+    let mut index: Index = store.get(EntryKind::Note, &index_key()).unwrap_or_default();
     if index.tags.contains(&tag) {
         return;
     }
@@ -55,16 +55,16 @@ pub fn remember(store: &Store, request: &Request) {
         None => index.tags.push(tag),
     }
     index.next_slot = (slot + 1) % SLOTS;
-    store.put(Kind::Note, &slot_key(slot), &outline);
-    store.put(Kind::Note, &index_key(), &index);
+    store.put(EntryKind::Note, &slot_key(slot), &outline);
+    store.put(EntryKind::Note, &index_key(), &index);
 }
 
 /// `None` if no earlier request is remembered. Of several that are equally near, the latest counts.
 pub fn explain(store: &Store, request: &Request) -> Option<Change> {
     let outline = outline(request);
-    let index: Index = store.get(Kind::Note, &index_key())?;
+    let index: Index = store.get(EntryKind::Note, &index_key())?;
     let change = |slot| {
-        let earlier: Vec<Part> = store.get(Kind::Note, &slot_key(slot))?;
+        let earlier: Vec<Part> = store.get(EntryKind::Note, &slot_key(slot))?;
         Some(Change::between(&earlier, &outline)).filter(|change| !change.is_empty())
     };
     index.candidates(Tag::of(&outline)).into_iter().filter_map(change).min_by_key(Change::distance)
@@ -175,13 +175,13 @@ mod tests {
         let (_folder, store) = store();
         let blank = Tag::of(&[]);
         store.put(
-            Kind::Note,
+            EntryKind::Note,
             &index_key(),
             &Index { tags: vec![blank; SLOTS], next_slot: SLOTS - 1 },
         );
         remember(&store, &request("a.cu", "1", ""));
         remember(&store, &request("a.cu", "2", ""));
-        let index: Index = store.get(Kind::Note, &index_key()).unwrap();
+        let index: Index = store.get(EntryKind::Note, &index_key()).unwrap();
         assert_eq!((index.tags.len(), index.next_slot), (SLOTS, 1));
         let candidates = index.candidates(Tag::of(&outline(&request("a.cu", "3", ""))));
         assert_eq!(candidates[..5], [0, SLOTS - 1, 0, SLOTS - 1, SLOTS - 2]);

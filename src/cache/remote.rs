@@ -5,7 +5,7 @@ mod error;
 
 pub use error::{Cause, RemoteError};
 
-use super::{Kind, Store};
+use super::{EntryKind, Store};
 use crate::codec::{Digest, digest};
 use crate::settings::RemoteSettings;
 use client::{Connection, address};
@@ -104,7 +104,8 @@ impl Remote {
     ) -> Result<Option<Vec<u8>>, RemoteError> {
         let note = digest(&("remote failure", address(server)));
         let own = self.last_failure.lock().clone().filter(|(failed, _)| failed == server);
-        let mut failures = own.map(|own| own.1).into_iter().chain(store.get(Kind::Note, &note));
+        let mut failures =
+            own.map(|own| own.1).into_iter().chain(store.get(EntryKind::Note, &note));
         // A connection that took too long for one compile serves the next.
         let is_connected = self.idle.lock().iter().any(|(connected, _)| connected == server);
         if let Some(failure) = failures.find(|f| f.time.elapsed().is_ok_and(|age| age < REST))
@@ -120,7 +121,7 @@ impl Remote {
                 && start.elapsed() > SILENCE / 2;
             if was_slow {
                 self.disconnect();
-                store.put(Kind::Note, &note, &failure);
+                store.put(EntryKind::Note, &note, &failure);
             }
             // A wrong password is not noted in the folder: its other users may have the right one.
             if was_slow || matches!(cause, Cause::WrongPassword) {

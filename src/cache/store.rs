@@ -15,7 +15,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum EntryKind {
     Result,
     /// A precompiled header of release 0.2.0. It is only ever evicted.
     Shortcut,
@@ -25,7 +25,7 @@ pub enum Kind {
     Partial,
 }
 
-impl Kind {
+impl EntryKind {
     pub const ALL: [Self; 4] = [Self::Result, Self::Shortcut, Self::Note, Self::Partial];
 
     pub fn extension(self) -> &'static str {
@@ -72,7 +72,7 @@ impl Store {
     /// [`Miss`], of those that the folders gave.
     pub fn find<T: DeserializeOwned>(
         &self,
-        kind: Kind,
+        kind: EntryKind,
         key: &Digest,
         check: impl Fn(&T) -> Result<(), Miss>,
     ) -> Result<T, Miss> {
@@ -97,12 +97,12 @@ impl Store {
         Err(miss)
     }
 
-    pub fn get<T: DeserializeOwned>(&self, kind: Kind, key: &Digest) -> Option<T> {
+    pub fn get<T: DeserializeOwned>(&self, kind: EntryKind, key: &Digest) -> Option<T> {
         self.find(kind, key, |_| Ok(())).ok()
     }
 
     /// Eviction goes by the time that this sets.
-    pub fn mark_used(&self, kind: Kind, key: &Digest) {
+    pub fn mark_used(&self, kind: EntryKind, key: &Digest) {
         let Ok(folder) = &self.folder else { return };
         let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
         let times = Timestamps { last_access: now, last_modification: now };
@@ -113,7 +113,7 @@ impl Store {
     }
 
     /// Stores `value` if it can. A cache that cannot be written to only costs time.
-    pub fn put(&self, kind: Kind, key: &Digest, value: &impl Serialize) {
+    pub fn put(&self, kind: EntryKind, key: &Digest, value: &impl Serialize) {
         let Some(path) = self.path_to_write(kind, key) else { return };
         let sealed = seal(key, value);
         let replaced = fs::metadata(&path).map_or(0, |old| footprint(old.len()));
@@ -123,7 +123,7 @@ impl Store {
         }
     }
 
-    fn path_to_write(&self, kind: Kind, key: &Digest) -> Option<PathBuf> {
+    fn path_to_write(&self, kind: EntryKind, key: &Digest) -> Option<PathBuf> {
         let common = entry_path(self.folder.as_ref().ok()?, kind, key);
         let is_taken = || common.symlink_metadata().is_ok_and(|file| file.uid() != user());
         // A personal entry is read first, so once there is one it must be the one that is replaced.
@@ -132,7 +132,7 @@ impl Store {
     }
 
     /// `None` unless the folder is sticky.
-    fn personal_path(&self, kind: Kind, key: &Digest) -> Option<PathBuf> {
+    fn personal_path(&self, kind: EntryKind, key: &Digest) -> Option<PathBuf> {
         let folder = self.folder.as_ref().ok().filter(|_| self.folder_mode & libc::S_ISVTX != 0)?;
         let extension = format!("{}.{}", user(), kind.extension());
         Some(entry_path(folder, kind, key).with_extension(extension))
@@ -159,7 +159,7 @@ pub fn write_atomically(
 ) -> io::Result<()> {
     // `tempfile` would allocate a handle for the host's main thread, which valgrind reports as lost.
     let unique = RandomState::new().hash_one(rustix::thread::gettid());
-    let partial = path.with_file_name(format!("{unique:016x}.{}", Kind::Partial.extension()));
+    let partial = path.with_file_name(format!("{unique:016x}.{}", EntryKind::Partial.extension()));
     let mode = if permissions.is_some() { 0o600 } else { 0o666 };
     let mut file = File::options().write(true).create_new(true).mode(mode).open(&partial)?;
     let permitted = permissions.map_or(Ok(()), |permissions| file.set_permissions(permissions));
@@ -177,7 +177,7 @@ fn user() -> u32 {
     rustix::process::geteuid().as_raw()
 }
 
-pub(super) fn entry_path(folder: &Path, kind: Kind, key: &Digest) -> PathBuf {
+pub(super) fn entry_path(folder: &Path, kind: EntryKind, key: &Digest) -> PathBuf {
     let name = key.to_hex();
     folder.join(format!("{}/{name}.{}", &name[..2], kind.extension()))
 }
@@ -207,7 +207,7 @@ mod tests {
     use crate::codec::os_bytes;
 
     fn find(store: &Store, key: &Digest) -> Result<u8, Miss> {
-        store.find(Kind::Result, key, |_| Ok(()))
+        store.find(EntryKind::Result, key, |_| Ok(()))
     }
 
     fn set_mode(path: &Path, mode: u32) {
@@ -217,12 +217,12 @@ mod tests {
     #[test]
     fn an_entry_is_found_only_whole_and_under_its_own_key_and_kind() {
         let (folder, store) = store();
-        store.put(Kind::Result, &key(1), &7_u8);
-        assert_eq!(store.get(Kind::Result, &key(1)), Some(7_u8));
-        assert_eq!(store.get::<u8>(Kind::Note, &key(1)), None);
+        store.put(EntryKind::Result, &key(1), &7_u8);
+        assert_eq!(store.get(EntryKind::Result, &key(1)), Some(7_u8));
+        assert_eq!(store.get::<u8>(EntryKind::Note, &key(1)), None);
         assert_eq!(find(&store, &key(2)), Err(Miss::New));
         assert_eq!(
-            store.find::<u8>(Kind::Result, &key(1), |_| Err(Miss::FileChanged)),
+            store.find::<u8>(EntryKind::Result, &key(1), |_| Err(Miss::FileChanged)),
             Err(Miss::FileChanged)
         );
 
@@ -236,12 +236,12 @@ mod tests {
     #[test]
     fn a_read_only_folder_serves_after_the_own_one() {
         let (image, filled) = store();
-        filled.put(Kind::Result, &key(1), &7_u8);
+        filled.put(EntryKind::Result, &key(1), &7_u8);
         let (own, _) = store();
         let read_only_folders = vec![os_bytes(image.path())];
         let store = Store::open(&CacheSettings { read_only_folders, ..settings(own.path()) });
         assert_eq!(find(&store, &key(1)), Ok(7));
-        store.put(Kind::Result, &key(1), &8_u8);
+        store.put(EntryKind::Result, &key(1), &8_u8);
         assert_eq!([&store, &filled].map(|store| find(store, &key(1))), [Ok(8), Ok(7)]);
     }
 
@@ -252,7 +252,7 @@ mod tests {
         for (number, length, blocks) in
             [(1, 10, 1), (1, 20, 1), (1, 5000, 2), (2, 10, 3), (1, 10, 2), (3, 9000, 2)]
         {
-            store.put(Kind::Result, &key(number), &vec![0_u8; length]);
+            store.put(EntryKind::Result, &key(number), &vec![0_u8; length]);
             assert_eq!(store.count(|_| {}).unwrap().size, blocks * BLOCK, "{number} of {length}");
         }
         assert_eq!(find(&store, &key(3)), Err(Miss::New));
@@ -263,8 +263,8 @@ mod tests {
         for (folder_mode, file_mode) in [(0o700, 0o600), (0o770, 0o660), (0o1777, 0o666)] {
             let (folder, _) = store();
             set_mode(folder.path(), folder_mode);
-            Store::open(&settings(folder.path())).put(Kind::Note, &key(1), &7_u8);
-            let entry = entry_path(folder.path(), Kind::Note, &key(1));
+            Store::open(&settings(folder.path())).put(EntryKind::Note, &key(1), &7_u8);
+            let entry = entry_path(folder.path(), EntryKind::Note, &key(1));
             let paths = [entry.parent().unwrap(), &entry, &folder.path().join("hiprtc-ledger")];
             let modes = paths.map(|path| path.metadata().unwrap().mode() & 0o7777);
             assert_eq!(modes, [folder_mode, file_mode, file_mode]);
@@ -277,13 +277,13 @@ mod tests {
             let (folder, _) = store();
             set_mode(folder.path(), mode);
             let store = Store::open(&settings(folder.path()));
-            store.put(Kind::Result, &key(1), &7_u8);
-            let common = entry_path(folder.path(), Kind::Result, &key(1));
+            store.put(EntryKind::Result, &key(1), &7_u8);
+            let common = entry_path(folder.path(), EntryKind::Result, &key(1));
             let personal = common
                 .with_extension(format!("{}.hiprtc-result", rustix::process::geteuid().as_raw()));
             fs::write(personal, seal(&key(1), &8_u8)).unwrap();
             assert_eq!(find(&store, &key(1)), Ok(first));
-            store.put(Kind::Result, &key(1), &9_u8);
+            store.put(EntryKind::Result, &key(1), &9_u8);
             assert_eq!(find(&store, &key(1)), Ok(9));
             assert_eq!(unseal(&key(1), &fs::read(common).unwrap()), Some(common_after));
         }

@@ -1,6 +1,6 @@
 //! A toolchain's identity: the digest of its libraries' bytes, remembered by their stamps.
 
-use super::{Kind, Store};
+use super::{EntryKind, Store};
 use crate::codec::{Digest, as_path, digest};
 use crate::model::{Installation, Stamp};
 use bstr::BString;
@@ -38,7 +38,7 @@ impl Libraries {
         }
         let identity = hasher.finalize();
         if is_settled {
-            store.put(Kind::Note, &key(rocm)?, &(self, identity));
+            store.put(EntryKind::Note, &key(rocm)?, &(self, identity));
         }
         Ok(identity)
     }
@@ -56,7 +56,7 @@ pub fn remembered(store: &Store, rocm: &Installation) -> Option<Digest> {
 }
 
 fn note(store: &Store, rocm: &Installation) -> Option<(Libraries, Digest)> {
-    store.get(Kind::Note, &key(rocm).ok()?)
+    store.get(EntryKind::Note, &key(rocm).ok()?)
 }
 
 /// Machines that share a folder may each have their own copy of ROCm at one path. The stamp gives
@@ -93,7 +93,7 @@ mod tests {
         assert_eq!(libraries.identity(&store, &rocm).unwrap(), blake3::hash(b"abab"));
 
         let noted = examples::key(1);
-        store.put(Kind::Note, &key(&rocm).unwrap(), &(&libraries, noted));
+        store.put(EntryKind::Note, &key(&rocm).unwrap(), &(&libraries, noted));
         assert_eq!(libraries.identity(&store, &rocm).unwrap(), noted);
         assert_eq!(remembered(&store, &rocm), Some(noted));
 

@@ -4,7 +4,7 @@ use super::{ClangOutput, Compiler};
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::{SPIRV_MAGIC, bundle};
 use crate::model::{Link, LinkInput, Outcome, Output, ServedBy};
-use crate::toolchain::comgr::{Action, Data, Kind};
+use crate::toolchain::comgr::{Action, Data, DataKind};
 use std::borrow::Cow;
 
 impl Compiler {
@@ -17,13 +17,13 @@ impl Compiler {
         let modules = modules.collect::<Result<Vec<_>>>()?;
         let modules = modules.iter().zip(&names);
         let modules: Vec<_> =
-            modules.map(|(bytes, name)| Data { kind: Kind::Bitcode, name, bytes }).collect();
+            modules.map(|(bytes, name)| Data { kind: DataKind::Bitcode, name, bytes }).collect();
 
         let mut step = self.act(Action::LinkBitcode, &link.target, &link.link_options, &modules);
         let mut log = step.log;
         if let Some(bytes) = &step.product {
             let options: Vec<_> = link.codegen_options.words().cloned().collect();
-            let module = [Data { kind: Kind::Bitcode, name: "linked.bc", bytes }];
+            let module = [Data { kind: DataKind::Bitcode, name: "linked.bc", bytes }];
             // Unlike bitcode, SPIR-V comes without the device libraries.
             let action = match link.inputs.iter().any(|input| input.data.starts_with(SPIRV_MAGIC)) {
                 true => Action::BareBitcodeToRelocatable,
@@ -67,7 +67,8 @@ impl Compiler {
 
     fn as_bitcode<'a>(&self, input: &'a LinkInput, link: &Link) -> Result<Cow<'a, [u8]>> {
         if let Ok(entries) = bundle::read(&input.data) {
-            let whole = Data { kind: Kind::BitcodeBundle, name: "input.bc", bytes: &input.data };
+            let whole =
+                Data { kind: DataKind::BitcodeBundle, name: "input.bc", bytes: &input.data };
             let chosen = self.act(Action::Unbundle, &link.target, &[], &[whole]).product;
             // The COMGR of ROCm 6.1 lacks that action, so the first entry that fits stands in.
             let first =
@@ -77,7 +78,7 @@ impl Compiler {
         } else if !input.data.starts_with(SPIRV_MAGIC) {
             return Ok(input.data.as_slice().into());
         }
-        let module = Data { kind: Kind::Spirv, name: "input.spv", bytes: &input.data };
+        let module = Data { kind: DataKind::Spirv, name: "input.spv", bytes: &input.data };
         let step = self.act(Action::SpirvToBitcode, &link.target, &link.link_options, &[module]);
         step.product.map(Cow::from).ok_or_else(|| {
             let cause = format!(

@@ -17,14 +17,13 @@ pub mod unit;
 use crate::codec::as_path;
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::{bitcode::Module, code_object::CodeObject};
-use crate::model::assumptions::TESTED_HIP;
 use crate::model::names::is_table;
 use crate::model::target::TargetError;
 use crate::model::{
     Compile, Context, Effect, Input, Installation, Outcome, Output, Product, Request, ServedBy,
     Target, Task,
 };
-use crate::toolchain::comgr::{Action, ActionOutput, Comgr, Data, Kind};
+use crate::toolchain::comgr::{Action, ActionOutput, Comgr, Data, DataKind};
 use bstr::{BString, ByteSlice};
 use files::Files;
 use stage::{Stage, TEMPORARY_ROOT, cannot_write};
@@ -54,9 +53,7 @@ pub struct ClangOutput {
 impl Compiler {
     pub fn load(rocm: &Installation, folder_on_disk: Option<BString>) -> Result<Self> {
         let builtin_header = rocm.builtin_header()?.into();
-        let mut comgr = Comgr::load(as_path(&rocm.comgr))?;
-        // If it may write files, a later COMGR puts clang's resource files into ROCm's own folder.
-        comgr.may_write_files = (rocm.hip_version.major, rocm.hip_version.minor) <= TESTED_HIP;
+        let comgr = Comgr::load(rocm)?;
         let may_insist_on_freeing = rocm.hip_version.major == 7;
         Ok(Self { comgr, builtin_header, folder_on_disk, may_insist_on_freeing })
     }
@@ -85,7 +82,7 @@ impl Compiler {
                 Ok(Outcome::new(ServedBy::Plain, Ok(Output { code, ..Output::default() })))
             }
         };
-        outcome.unwrap_or_else(|error| Outcome::new(ServedBy::Plain, Err(error)))
+        outcome.unwrap_or_else(Outcome::failed)
     }
 
     fn compile(&self, context: &Context, compile: &Compile) -> Result<Outcome> {
@@ -138,7 +135,7 @@ impl Compiler {
         if !self.comgr.has(action) {
             return Err(ErrorKind::InvalidOption.because(TargetError::SpirV));
         }
-        let placeholder = [Data { kind: Kind::Source, name: "unused.o", bytes: b"\n" }];
+        let placeholder = [Data { kind: DataKind::Source, name: "unused.o", bytes: b"\n" }];
         let compile = |line: &[BString]| self.act(action, target, line, &placeholder);
         let skips_clean_up = unit.skips_clean_up && *product != Product::Bitcode;
         let ActionOutput { product, log } =
@@ -240,14 +237,14 @@ impl Compiler {
         if compile.source.expressions.is_empty() {
             return Vec::new();
         }
-        let module = Data { kind: Kind::Spirv, name: "program.spv", bytes };
+        let module = Data { kind: DataKind::Spirv, name: "program.spv", bytes };
         let step = self.act(Action::SpirvToBitcode, &compile.target, &[], &[module]);
         lowered_names(compile, &step.product.unwrap_or_default())
     }
 
     fn link_executable(&self, target: &Target, run: &mut ClangOutput) {
         let Some(bytes) = &run.product else { return };
-        let object = Data { kind: Kind::Relocatable, name: "program.o", bytes };
+        let object = Data { kind: DataKind::Relocatable, name: "program.o", bytes };
         let step = self.act(Action::LinkExecutable, target, &[], &[object]);
         run.log += &step.log.to_str_lossy();
         run.product = step.product;

@@ -236,7 +236,7 @@ fn with_itself_as_header(source: &Arc<Source>) -> Arc<Source> {
         let tokens: Vec<_> = cxx::tokens(text).filter(|token| token.text != b"(").collect();
         tokens.windows(2).any(|pair| {
             matches!(pair[0].text, b"include" | b"__has_include")
-                && pair[1].kind == cxx::Kind::Identifier
+                && pair[1].kind == cxx::TokenKind::Identifier
         })
     };
     let spells_name = |[open, close]: [&[u8]; 2]| text.contains_str([open, name, close].concat());

@@ -238,7 +238,7 @@ pub fn with_own_id(bitcode: &[u8], compile: &Compile) -> Vec<u8> {
 pub fn own_id(compile: &Compile) -> String {
     // Comments and line endings must not change the code.
     fn words(text: &[u8]) -> Vec<&[u8]> {
-        let tokens = cxx::tokens(text).filter(|token| token.kind != cxx::Kind::Newline);
+        let tokens = cxx::tokens(text).filter(|token| token.kind != cxx::TokenKind::Newline);
         tokens.map(|token| token.text).collect()
     }
     let Source { name, text, headers, expressions } = &*compile.source;

@@ -56,6 +56,14 @@ pub fn read(bundle: &[u8]) -> Result<Vec<(Target, &[u8])>, FormatError> {
     Ok(entries)
 }
 
+/// The contents of those entries, or the data itself if it is no bundle.
+pub fn members(data: &[u8]) -> Result<Vec<&[u8]>, FormatError> {
+    match data.starts_with(MAGIC) {
+        true => Ok(read(data)?.into_iter().map(|(_, member)| member).collect()),
+        false => Ok(vec![data]),
+    }
+}
+
 /// The entries for AMD GPUs in a host's object file, which has a section for each.
 pub fn read_object(object: &[u8]) -> Result<Vec<(Target, &[u8])>, FormatError> {
     let mut entries = Vec::new();

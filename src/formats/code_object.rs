@@ -92,7 +92,7 @@ impl<'a> CodeObject<'a> {
     }
 
     /// The header of the section that holds the note, and the note's MessagePack.
-    pub(super) fn metadata_note(
+    pub fn metadata_note(
         &self,
     ) -> Result<(&'a SectionHeader64<LittleEndian>, &'a [u8]), FormatError> {
         let find = |section: &'a SectionHeader64<_>| {

@@ -3,7 +3,7 @@
 use super::{Caller, pool};
 use crate::cache::inputs::Stale;
 use crate::cache::results::CachedResult;
-use crate::cache::{Kind, Store, toolchain};
+use crate::cache::{EntryKind, Store, toolchain};
 use crate::codec::{Digest, seal, unseal};
 use crate::model::{Miss, Outcome, ServedBy};
 use crate::protocol::{Reply, Work};
@@ -25,7 +25,7 @@ impl<'a> Lookup<'a> {
     }
 
     pub fn in_folders(&self) -> Result<Outcome, Miss> {
-        let entry = self.store.find(Kind::Result, &self.key, |entry| self.check(entry))?;
+        let entry = self.store.find(EntryKind::Result, &self.key, |entry| self.check(entry))?;
         Ok(entry.into_outcome(ServedBy::Cache))
     }
 
@@ -50,7 +50,7 @@ impl<'a> Lookup<'a> {
         let has_server = self.caller.settings.cache.remote.is_some();
         let has_cache = self.store.folder.is_ok() || has_server;
         if let Some(entry) = CachedResult::of(&outcome).filter(|_| has_cache) {
-            self.store.put(Kind::Result, &self.key, &entry);
+            self.store.put(EntryKind::Result, &self.key, &entry);
             self.after_storing(has_server.then(|| seal(&self.key, &entry).into()));
         }
         outcome.miss = Some(match (has_cache, &outcome.inputs, outcome.failure) {
@@ -71,7 +71,7 @@ impl<'a> Lookup<'a> {
         };
         let sealed = found.map_err(|error| self.remarks.borrow_mut().push(error)).ok()??;
         let entry = unseal(&self.key, &sealed).filter(|entry| self.check(entry).is_ok())?;
-        self.store.put(Kind::Result, &self.key, &entry);
+        self.store.put(EntryKind::Result, &self.key, &entry);
         self.after_storing(None);
         Some(entry.into_outcome(ServedBy::RemoteCache))
     }

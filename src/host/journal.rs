@@ -44,7 +44,7 @@ pub fn note(request: &Request, settings: &Settings, outcome: &Outcome, time: Dur
 
 /// For a compile that could not even be asked for, as where no ROCm is found.
 pub fn note_failure(title: &str, settings: &Settings, error: &Error) {
-    let outcome = Outcome::new(ServedBy::Plain, Err(error.clone()));
+    let outcome = Outcome::failed(error.clone());
     tally(settings, || TallyRow::ending_now(title, &outcome, Duration::ZERO));
     if settings.log {
         say(&format!("{title}: failed: {}", error.log().trim_end()));

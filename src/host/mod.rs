@@ -26,7 +26,7 @@ pub use launch::NoWorker;
 use crate::cache::Store;
 use crate::compiler::log;
 use crate::error::{Error, ErrorKind, Result};
-use crate::model::{Assumption, Context, Miss, Outcome, Request, ServedBy};
+use crate::model::{Assumption, Context, Miss, Outcome, Request};
 use crate::protocol::{Reply, Way, Work};
 use crate::settings::{Mode, Settings};
 use caching::Lookup;
@@ -109,12 +109,12 @@ fn fast(request: &Arc<Request>, settings: &Settings, deadline: &Deadline) -> Out
 
 /// Serves a request beside the other [`MISSES`]. If it lacks a resource, serves it again alone.
 fn retrying_alone(deadline: &Deadline, serve: impl Fn() -> Outcome) -> Outcome {
-    let failed = |error| Outcome::new(ServedBy::Plain, Err(error));
-    let outcome = MISSES.enter(deadline, || usize::MAX, || {}).map_or_else(failed, |_pass| serve());
+    let outcome =
+        MISSES.enter(deadline, || usize::MAX, || {}).map_or_else(Outcome::failed, |_pass| serve());
     if outcome.failure != Some(ErrorKind::Unavailable) {
         return outcome;
     }
-    MISSES.enter_alone(deadline).map_or_else(failed, |_pass| serve())
+    MISSES.enter_alone(deadline).map_or_else(Outcome::failed, |_pass| serve())
 }
 
 /// Serves one request by one job of a worker, with no cache.
@@ -139,7 +139,7 @@ fn run_job(request: &Arc<Request>, way: Way, caller: &Caller) -> Outcome {
         Ok(_) => unexpected_reply(),
         Err(NoWorker::Failed(error)) => error,
     };
-    Outcome::new(ServedBy::Plain, Err(error))
+    Outcome::failed(error)
 }
 
 /// Connects to a supervisor as a compile would. If sharing is on but that one is private, gives why.

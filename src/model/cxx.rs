@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 use std::fmt::Write;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum TokenKind {
     Identifier,
     Number,
     Literal,
@@ -18,7 +18,7 @@ pub enum Kind {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Token<'a> {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub start: usize,
     pub text: &'a [u8],
 }
@@ -45,7 +45,7 @@ pub fn tokens(text: &[u8]) -> impl Iterator<Item = Token<'_>> {
 }
 
 pub fn identifiers(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    tokens(text).filter(|token| token.kind == Kind::Identifier).map(|token| token.text)
+    tokens(text).filter(|token| token.kind == TokenKind::Identifier).map(|token| token.text)
 }
 
 /// Whether `word` stands anywhere in `text`, comments and literals included.
@@ -84,29 +84,29 @@ pub fn string_literal(bytes: &[u8]) -> String {
 }
 
 /// The kind and length of what `rest` starts with. Spaces and comments have no kind.
-fn next(rest: &[u8]) -> (Option<Kind>, usize) {
+fn next(rest: &[u8]) -> (Option<TokenKind>, usize) {
     let ended = |kind, end: Option<usize>| match end {
         Some(end) => (kind, end),
-        None => (Some(Kind::Unterminated), rest.len()),
+        None => (Some(TokenKind::Unterminated), rest.len()),
     };
     match rest {
-        [b'\n', ..] => (Some(Kind::Newline), 1),
+        [b'\n', ..] => (Some(TokenKind::Newline), 1),
         [b' ' | b'\t' | b'\r' | 0x0b | 0x0c, ..] => (None, 1),
         [b'\\', ..] if let Some(length) = splice(rest) => (None, length),
         [b'/', b'/', ..] => (None, line_end(rest)),
         [b'/', b'*', body @ ..] => ended(None, body.find("*/").map(|at| at + 4)),
         [b'"' | b'\'', ..] => quoted(rest),
-        [b'0'..=b'9', ..] => (Some(Kind::Number), number(rest)),
+        [b'0'..=b'9', ..] => (Some(TokenKind::Number), number(rest)),
         [first, ..] if is_word_byte(*first) => {
             let length = rest.iter().take_while(|byte| is_word_byte(**byte)).count();
             match rest.split_at(length) {
                 (b"R" | b"LR" | b"uR" | b"UR" | b"u8R", [b'"', body @ ..]) => {
-                    ended(Some(Kind::Literal), raw_string(body).map(|end| length + 1 + end))
+                    ended(Some(TokenKind::Literal), raw_string(body).map(|end| length + 1 + end))
                 }
-                _ => (Some(Kind::Identifier), length),
+                _ => (Some(TokenKind::Identifier), length),
             }
         }
-        _ => (Some(Kind::Punctuation), 1),
+        _ => (Some(TokenKind::Punctuation), 1),
     }
 }
 
@@ -126,17 +126,17 @@ fn line_end(rest: &[u8]) -> usize {
     rest.find_iter("\n").find(|end| !is_spliced(end)).unwrap_or(rest.len())
 }
 
-fn quoted(rest: &[u8]) -> (Option<Kind>, usize) {
+fn quoted(rest: &[u8]) -> (Option<TokenKind>, usize) {
     let mut end = 1;
     while let Some(&byte) = rest.get(end) {
         match byte {
             b'\n' => break,
             b'\\' => end += splice(&rest[end..]).unwrap_or(2),
-            _ if byte == rest[0] => return (Some(Kind::Literal), end + 1),
+            _ if byte == rest[0] => return (Some(TokenKind::Literal), end + 1),
             _ => end += 1,
         }
     }
-    (Some(Kind::Unterminated), end.min(rest.len()))
+    (Some(TokenKind::Unterminated), end.min(rest.len()))
 }
 
 fn number(rest: &[u8]) -> usize {
@@ -157,11 +157,11 @@ fn raw_string(body: &[u8]) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use Kind::*;
+    use TokenKind::*;
 
     #[test]
     fn comments_and_splices_part_tokens_and_literals_hide_them() {
-        let cases: &[(&str, &[(Kind, &str)])] = &[
+        let cases: &[(&str, &[(TokenKind, &str)])] = &[
             (
                 "a$_1\té+\n",
                 &[(Identifier, "a$_1"), (Identifier, "é"), (Punctuation, "+"), (Newline, "\n")],

@@ -1,8 +1,9 @@
 //! What a compile saw on disk.
 
-use crate::codec::Digest;
+use crate::codec::{Digest, digest};
 use bstr::BString;
 use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 
@@ -45,6 +46,13 @@ impl Input {
     pub fn contents(&self) -> Option<Digest> {
         self.found.as_ref()?.contents
     }
+
+    /// What two jobs saw together, if it is known of both. A path at which they found different
+    /// things stays twice, so that no later check can pass.
+    pub fn union(first: Option<Vec<Self>>, second: Option<Vec<Self>>) -> Option<Vec<Self>> {
+        let mut seen = HashSet::new();
+        Some(first?.into_iter().chain(second?).filter(|input| seen.insert(digest(input))).collect())
+    }
 }
 
 impl Stamp {
@@ -55,5 +63,19 @@ impl Stamp {
             modified: (metadata.mtime(), metadata.mtime_nsec()),
             changed: (metadata.ctime(), metadata.ctime_nsec()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_union_has_each_finding_once() {
+        let absent = Input::absent(b"/");
+        let present = Input::present(b"/", &std::fs::metadata("/").unwrap(), None);
+        let union = Input::union(Some(vec![absent.clone()]), Some(vec![absent, present]));
+        assert!(union.iter().flatten().map(|input| input.found.is_some()).eq([false, true]));
+        assert!(Input::union(union, None).is_none());
     }
 }

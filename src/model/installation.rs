@@ -31,6 +31,11 @@ impl HipVersion {
     pub const fn release(major: u32, minor: u32) -> Self {
         Self { major, minor, patch: 0 }
     }
+
+    /// Whether the suite has run on a release as new as this.
+    pub fn is_tested(self) -> bool {
+        (self.major, self.minor) <= super::assumptions::TESTED_HIP
+    }
 }
 
 impl FromStr for HipVersion {

@@ -1,7 +1,7 @@
 //! Name expressions: the C++ text by which a caller asks for the symbol of a kernel or variable.
 
 use crate::error::{ErrorKind, Result};
-use crate::model::cxx::{self, Kind};
+use crate::model::cxx::{self, TokenKind};
 use bstr::{BString, ByteSlice};
 use cpp_demangle::{DemangleOptions, Symbol};
 use serde::{Deserialize, Serialize};
@@ -32,7 +32,7 @@ impl NameExpression {
         let mut closers = Vec::new();
         let mut first_group_end = None;
         let mut last_end = 0;
-        for token in cxx::tokens(&self.0).filter(|token| token.kind != Kind::Newline) {
+        for token in cxx::tokens(&self.0).filter(|token| token.kind != TokenKind::Newline) {
             if token.start > last_end && !line.is_empty() {
                 line.push(b' ');
             }
@@ -44,7 +44,7 @@ impl NameExpression {
                 b"{" => closers.push(b"}"),
                 b")" | b"]" | b"}" if closers.pop()? != token.text => return None,
                 b";" | b"#" | b"\\" => return None,
-                _ if token.kind == Kind::Unterminated => return None,
+                _ if token.kind == TokenKind::Unterminated => return None,
                 _ => {}
             }
             if closers.is_empty() {
@@ -114,8 +114,8 @@ pub fn is_table(symbol: &[u8]) -> bool {
 pub fn key(text: &[u8]) -> Vec<u8> {
     let mut key = Vec::new();
     let mut follows_word = false;
-    for token in cxx::tokens(text).filter(|token| token.kind != Kind::Newline) {
-        let is_word = matches!(token.kind, Kind::Identifier | Kind::Number);
+    for token in cxx::tokens(text).filter(|token| token.kind != TokenKind::Newline) {
+        let is_word = matches!(token.kind, TokenKind::Identifier | TokenKind::Number);
         if is_word && follows_word {
             key.push(b' ');
         }

@@ -100,6 +100,11 @@ impl Outcome {
         }
     }
 
+    /// For a request that no fast path got to serve.
+    pub fn failed(error: Error) -> Self {
+        Self::new(ServedBy::Plain, Err(error))
+    }
+
     /// Adds what the compiler wrote to its standard streams. After a failure that goes into the
     /// log, which is also made to hold at least one error.
     pub fn with_printed(mut self, printed: BString) -> Self {
@@ -163,9 +168,7 @@ mod tests {
 
     #[test]
     fn what_was_printed_joins_only_a_failures_log() {
-        let failed = || {
-            Outcome::new(ServedBy::Plain, Err(Error::from_log(ErrorKind::Linking, "a\n".into())))
-        };
+        let failed = || Outcome::failed(Error::from_log(ErrorKind::Linking, "a\n".into()));
         let log = |printed: &str| {
             failed().with_printed(printed.into()).into_result().unwrap_err().to_string()
         };

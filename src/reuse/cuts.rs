@@ -5,7 +5,7 @@
 //! from this scan, and [`parts`](super::parts) catches that. Cuts keep out of declarations too, so
 //! that no diagnostic underlines text on both sides of one.
 
-use crate::model::cxx::{self, Kind, Token};
+use crate::model::cxx::{self, Token, TokenKind};
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
@@ -63,10 +63,10 @@ pub fn all(text: &[u8], limit: usize) -> impl Iterator<Item = Cut> {
     let mut directive = Vec::new();
     std::iter::from_fn(move || {
         loop {
-            let token = tokens.next().filter(|token| token.kind != Kind::Unterminated)?;
+            let token = tokens.next().filter(|token| token.kind != TokenKind::Unterminated)?;
             if token.start >= limit && scanner.cut.follows_code {
                 return None;
-            } else if token.kind == Kind::Newline {
+            } else if token.kind == TokenKind::Newline {
                 scanner.end_line(&text[scanner.cut.offset..token.end()], &directive).ok()?;
                 scanner.read_directive(&directive).ok()?;
                 directive.clear();
@@ -75,7 +75,7 @@ pub fn all(text: &[u8], limit: usize) -> impl Iterator<Item = Cut> {
                 }
             } else if MAIN_FILE_WORDS.iter().any(|word| token.text == word.as_bytes())
                 // Clang takes some other bytes for spaces, and so may see a directive.
-                || token.kind != Kind::Literal && !token.text.iter().all(u8::is_ascii_graphic)
+                || token.kind != TokenKind::Literal && !token.text.iter().all(u8::is_ascii_graphic)
             {
                 return None;
             } else if directive.is_empty() && (scanner.has_code_on_line || token.text != b"#") {
@@ -190,7 +190,7 @@ impl Scanner {
                 Other
             }
             (b"namespace", 0, _) | (_, 0, Namespace) => Namespace,
-            (_, 0, _) if token.kind == Kind::Literal => Linkage,
+            (_, 0, _) if token.kind == TokenKind::Literal => Linkage,
             _ => Other,
         };
         Ok(())

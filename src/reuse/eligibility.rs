@@ -96,23 +96,11 @@ fn refuse(flags: &[Flag], is_refused: impl Fn(&Flag) -> bool) -> Result<(), Decl
 mod tests {
     use super::super::macros::tests::compile;
     use super::*;
-    use crate::model::{Context, HipVersion, Installation, Task};
+    use crate::model::{Task, examples::context};
 
     fn openings(compile: Compile, broken: &[Assumption]) -> Result<Openings, Declined> {
-        let rocm = Installation {
-            comgr: "".into(),
-            comgr_size: 0,
-            header_library: "".into(),
-            hip_version: HipVersion::release(7, 2),
-            library_path: "".into(),
-            found_by: String::new(),
-        };
-        let context = Context { rocm, environment: Default::default(), working_folder: None };
-        for_checkpoints(
-            &Request { context, task: Task::Compile(compile.clone()) },
-            &compile,
-            broken,
-        )
+        let request = Request { context: context(), task: Task::Compile(compile.clone()) };
+        for_checkpoints(&request, &compile, broken)
     }
 
     #[test]

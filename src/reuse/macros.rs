@@ -9,7 +9,7 @@
 use super::parts::ANONYMOUS;
 use super::{Declined, settings};
 use crate::compiler::unit::line_directive;
-use crate::model::cxx::{self, Kind};
+use crate::model::cxx::{self, TokenKind};
 use crate::model::options::Flag;
 use crate::model::{Compile, Product, Role};
 use bstr::{BString, ByteSlice};
@@ -230,10 +230,10 @@ impl Definition {
             let is_valid_at = |(at, token): (usize, &cxx::Token)| match (token.kind, token.text) {
                 (_, b"#") => tokens.get(at + 1).is_some_and(|next| parameters.contains(next.text)),
                 // A word after a string may be a reserved suffix.
-                (Kind::Literal, _) => {
-                    tokens.get(at + 1).is_none_or(|next| next.kind != Kind::Identifier)
+                (TokenKind::Literal, _) => {
+                    tokens.get(at + 1).is_none_or(|next| next.kind != TokenKind::Identifier)
                 }
-                (kind, _) => kind != Kind::Unterminated,
+                (kind, _) => kind != TokenKind::Unterminated,
             };
             // `##` needs a token on each side.
             (!tokens.is_empty() || !body.contains_str("##"))
@@ -286,7 +286,7 @@ fn can_move(name: &[u8], whole: &[u8], value: &[u8]) -> bool {
     is_ordinary
         && whole.iter().all(|byte| matches!(byte, b'\t' | b' '..=b'~'))
         && !STAYING.iter().copied().flatten().any(|mark| whole.contains_str(mark))
-        && cxx::tokens(value).all(|token| token.kind != Kind::Unterminated)
+        && cxx::tokens(value).all(|token| token.kind != TokenKind::Unterminated)
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@
 
 use super::cuts::{self, Cut};
 use super::parts;
-use crate::model::cxx::{self, Kind};
+use crate::model::cxx::{self, TokenKind};
 use bstr::ByteSlice;
 
 /// Clang can warn of a `#define` of these, though they are not in its identifier table at the start:
@@ -40,7 +40,7 @@ pub fn all(text: &[u8]) -> Vec<Setting<'_>> {
 
 /// The definition that `text` holds after any blank lines and comments. It ends on `line`.
 fn read(text: &[u8], line: usize) -> Option<Setting<'_>> {
-    let blank = cxx::tokens(text).take_while(|token| token.kind == Kind::Newline);
+    let blank = cxx::tokens(text).take_while(|token| token.kind == TokenKind::Newline);
     let directive = text[blank.last().map_or(0, |last| last.end())..].strip_suffix(b"\n")?;
     let directive = directive.strip_suffix(b"\r").unwrap_or(directive);
     let mut tokens = cxx::tokens(directive);

@@ -1,11 +1,11 @@
 //! The binding to COMGR. The differences between its versions end here.
 
+use crate::codec::as_path;
 use crate::error::{ErrorKind, Result};
-use crate::model::Target;
+use crate::model::{Installation, Target};
 use bstr::BString;
 use libloading::Library;
 use std::ffi::{CStr, CString, c_char, c_int};
-use std::path::Path;
 use std::ptr::null_mut;
 
 type Handle = u64;
@@ -38,7 +38,7 @@ function_table! {
         get_version(*mut usize, *mut usize);
         get_isa_count(*mut usize);
         get_isa_name(usize, *mut *const c_char);
-        create_data(Kind, *mut Handle);
+        create_data(DataKind, *mut Handle);
         release_data(Handle);
         set_data(Handle, usize, *const u8);
         set_data_name(Handle, *const c_char);
@@ -46,7 +46,7 @@ function_table! {
         create_data_set(*mut Handle);
         destroy_data_set(Handle);
         data_set_add(Handle, Handle);
-        action_data_get_data(Handle, Kind, usize, *mut Handle);
+        action_data_get_data(Handle, DataKind, usize, *mut Handle);
         create_action_info(*mut Handle);
         destroy_action_info(Handle);
         action_info_set_isa_name(Handle, *const c_char);
@@ -67,7 +67,7 @@ function_table! {
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub enum Kind {
+pub enum DataKind {
     Source = 1,
     Log = 5,
     Bitcode = 6,
@@ -93,7 +93,7 @@ pub enum Action {
 }
 
 pub struct Data<'a> {
-    pub kind: Kind,
+    pub kind: DataKind,
     pub name: &'a str,
     pub bytes: &'a [u8],
 }
@@ -111,8 +111,9 @@ pub struct Comgr {
     version: (usize, usize),
     /// Unknown if LLVM is linked in statically.
     pub llvm_version: Option<u32>,
-    /// Whether a generic target may do without COMGR's own file system in memory.
-    pub may_write_files: bool,
+    /// Whether a generic target may do without COMGR's own file system in memory. A COMGR newer
+    /// than those tested would then put clang's resource files into ROCm's own folder.
+    may_write_files: bool,
 }
 
 /// A handle, with the function that releases it.
@@ -147,7 +148,8 @@ fn llvm_version(comgr: &Library) -> Option<u32> {
 
 impl Comgr {
     /// Loads it for the rest of the process's life, as LLVM cannot be unloaded.
-    pub fn load(path: &Path) -> Result<Self> {
+    pub fn load(rocm: &Installation) -> Result<Self> {
+        let path = as_path(&rocm.comgr);
         let unusable = |cause: String| {
             ErrorKind::Unavailable.because(format!("cannot use {}: {cause}", path.display()))
         };
@@ -167,7 +169,7 @@ impl Comgr {
             functions,
             version: (major, minor),
             llvm_version: llvm_version(&library),
-            may_write_files: false,
+            may_write_files: rocm.hip_version.is_tested(),
         })
     }
 
@@ -211,16 +213,16 @@ impl Comgr {
         }
         // COMGR 3 renumbered the actions and the languages. -1 is for those that COMGR 2 lacks.
         let ([in_version_2, in_version_3], is_hip, product) = match action {
-            Action::SourceToRelocatable => ([0x10, 0xD], true, Kind::Relocatable),
-            Action::SourceToBitcode => ([0xF, 0xC], true, Kind::Bitcode),
-            Action::Unbundle => ([0x12, 0xF], false, Kind::Bitcode),
-            Action::LinkBitcode => ([4, 3], true, Kind::Bitcode),
-            Action::SourceToSpirv => ([-1, 0x14], true, Kind::Spirv),
-            Action::SpirvToBitcode => ([-1, 0x13], false, Kind::Bitcode),
+            Action::SourceToRelocatable => ([0x10, 0xD], true, DataKind::Relocatable),
+            Action::SourceToBitcode => ([0xF, 0xC], true, DataKind::Bitcode),
+            Action::Unbundle => ([0x12, 0xF], false, DataKind::Bitcode),
+            Action::LinkBitcode => ([4, 3], true, DataKind::Bitcode),
+            Action::SourceToSpirv => ([-1, 0x14], true, DataKind::Spirv),
+            Action::SpirvToBitcode => ([-1, 0x13], false, DataKind::Bitcode),
             Action::BitcodeToRelocatable | Action::BareBitcodeToRelocatable => {
-                ([6, 4], false, Kind::Relocatable)
+                ([6, 4], false, DataKind::Relocatable)
             }
-            Action::LinkExecutable => ([9, 7], false, Kind::Executable),
+            Action::LinkExecutable => ([9, 7], false, DataKind::Executable),
         };
         let (number, hip) = if self.version.0 == 2 { (in_version_2, 4) } else { (in_version_3, 3) };
         let isa = CString::new(target.isa_name()).ok()?;
@@ -263,12 +265,12 @@ impl Comgr {
             let status = (f.do_action)(number, info.0, given.0, made.0);
             Some(ActionOutput {
                 product: succeeded(status).and_then(|()| self.first_of(&made, product)),
-                log: self.first_of(&made, Kind::Log).unwrap_or_default().into(),
+                log: self.first_of(&made, DataKind::Log).unwrap_or_default().into(),
             })
         }
     }
 
-    fn first_of(&self, set: &Owned, kind: Kind) -> Option<Vec<u8>> {
+    fn first_of(&self, set: &Owned, kind: DataKind) -> Option<Vec<u8>> {
         let f = &self.functions;
         let mut size = 0;
         // SAFETY: `set` is a live data set, and the buffer has the size that COMGR asked for.

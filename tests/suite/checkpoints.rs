@@ -358,6 +358,20 @@ fn a_rare_function_gets_the_whole_device_libraries_even_in_dead_code() {
 }
 
 #[test]
+fn a_header_that_is_written_again_keeps_its_checkpoint_unless_its_time_shows() {
+    let mut case = Case::new();
+    let text = "#ifdef SHOW\n__device__ char when[] = __TIMESTAMP__;\n#endif";
+    let job = |rest| opening_with("#include <time.h>", rest).with(&["-I."]);
+    let header = case.sandbox.write("time.h", text);
+    case.warm(&job(""));
+    case.sandbox.write("time.h", text);
+    fs::File::open(header).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    case.judge(&job("")).ok().by(Preamble);
+    case.judge(&job("#define SHOW\n#include <time.h>")).ok();
+    case.says("time.h has changed");
+}
+
+#[test]
 fn a_checkpoint_is_used_only_with_the_very_same_files() {
     let mut case = Case::new();
     let sandbox = Sandbox::new();

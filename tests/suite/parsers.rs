@@ -46,12 +46,12 @@ proptest! {
     fn any_bytes_make_exactly_one_string_literal(bytes: Vec<u8>) {
         let literal = cxx::string_literal(&bytes);
         let tokens: Vec<_> = cxx::tokens(literal.as_bytes()).map(|token| (token.kind, token.text)).collect();
-        prop_assert_eq!(tokens, [(cxx::Kind::Literal, literal.as_bytes())]);
+        prop_assert_eq!(tokens, [(cxx::TokenKind::Literal, literal.as_bytes())]);
     }
 
     #[test]
     fn no_expression_adds_a_line_or_a_statement(text in source()) {
-        let count = |text: &[u8]| cxx::tokens(text).filter(|token| token.kind == cxx::Kind::Newline || token.text == b";").count();
+        let count = |text: &[u8]| cxx::tokens(text).filter(|token| token.kind == cxx::TokenKind::Newline || token.text == b";").count();
         let usual = ["k", "(void*)k"].map(|text| count(&names::definitions(&[names::NameExpression(text.into())])));
         prop_assert!(usual.contains(&count(&names::definitions(&[names::NameExpression(text.into())]))));
     }

@@ -54,10 +54,6 @@ fn inspect(file: &Path, format: Format) -> Result {
 fn reports(code: &[u8]) -> Result<Vec<ObjectReport>> {
     let described = hiprtc::inspect(code)?;
     let code = bundle::expand(code)?;
-    let objects = match code.starts_with(bundle::MAGIC) {
-        true => bundle::read(&code)?.into_iter().map(|(_, object)| object).collect(),
-        false => vec![&code[..]],
-    };
     let report = |(Metadata { target, kernels, .. }, object)| {
         let launches = occupancy::launches(object)?;
         let processor = target.split(':').next().unwrap_or_default();
@@ -68,7 +64,7 @@ fn reports(code: &[u8]) -> Result<Vec<ObjectReport>> {
         };
         Ok(ObjectReport { kernels: kernels.into_iter().map(report).collect(), target })
     };
-    described.into_iter().zip(objects).map(report).collect()
+    described.into_iter().zip(bundle::members(&code)?).map(report).collect()
 }
 
 fn describe(KernelReport { kernel, occupancy }: &KernelReport) -> String {

@@ -1,6 +1,6 @@
 //! The record of what a compile has seen on disk.
 
-use crate::cache::inputs::is_same_file;
+use crate::cache::inputs::is_untouched;
 use crate::model::Input;
 use crate::toolchain::loaded;
 use bstr::{BString, ByteSlice};
@@ -67,7 +67,7 @@ impl Observer {
         let agrees = match (&known.found, &input.found) {
             (Some(old), Some(new)) => {
                 let both = old.contents.zip(new.contents);
-                is_same_file(old, new) && both.is_none_or(|(old, new)| old == new)
+                is_untouched(old, new) && both.is_none_or(|(old, new)| old == new)
             }
             (old, new) => old.is_none() && new.is_none(),
         };

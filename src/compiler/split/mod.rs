@@ -12,7 +12,7 @@ use crate::model::split::{
     Division, Group, Indivisible, NeedsSource, SplitJob, SplitPoint, SplitStep, changes_arithmetic,
 };
 use crate::model::{Options, Outcome, Output, Role, ServedBy};
-use crate::toolchain::comgr::{Action, ActionOutput, Data, Kind};
+use crate::toolchain::comgr::{Action, ActionOutput, Data, DataKind};
 use bstr::{BString, ByteSlice};
 use std::io;
 use std::os::fd::AsRawFd;
@@ -44,7 +44,7 @@ impl Compiler {
                 let names: Vec<_> = (0..objects.len()).map(|n| format!("group-{n}.o")).collect();
                 let objects = names.iter().zip(objects);
                 let objects: Vec<_> = objects
-                    .map(|(name, bytes)| Data { kind: Kind::Relocatable, name, bytes })
+                    .map(|(name, bytes)| Data { kind: DataKind::Relocatable, name, bytes })
                     .collect();
                 self.act(Action::LinkExecutable, &job.target, &[], &objects)
             }
@@ -88,7 +88,7 @@ impl Compiler {
     fn run_back_end(&self, job: &SplitJob, bytes: &[u8], added: &str) -> ActionOutput {
         // The driver gives this option to HIP sources only.
         let line = command_line(job, &format!("-mllvm -amdgpu-internalize-symbols {added}"));
-        let module = Data { kind: Kind::Bitcode, name: "group.bc", bytes };
+        let module = Data { kind: DataKind::Bitcode, name: "group.bc", bytes };
         self.act(Action::BitcodeToRelocatable, &job.target, &line, &[module])
     }
 
@@ -101,7 +101,7 @@ impl Compiler {
             own_descriptors(),
             file.as_raw_fd()
         );
-        let empty = Data { kind: Kind::Source, name: "group.hip", bytes: b"\n" };
+        let empty = Data { kind: DataKind::Source, name: "group.hip", bytes: b"\n" };
         let line = command_line(job, &added);
         let mut done = self.act(Action::SourceToRelocatable, &job.target, &line, &[empty]);
         if let Some(object) = &mut done.product {

@@ -11,11 +11,10 @@ mod packages;
 mod supply;
 
 use super::Run;
-use crate::codec::digest;
 use crate::compiler::advice::errors;
 use crate::error::ErrorKind;
 use crate::model::options::{Flag, split_words};
-use crate::model::{Compile, Options, Outcome, Request, Task};
+use crate::model::{Compile, Input, Options, Outcome, Request, Task};
 use need::Needs;
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -76,12 +75,8 @@ fn cures_any(first_log: &str, last_log: &str) -> bool {
 
 /// The later outcome, which also depends on all that made the earlier attempt fail.
 fn joined(earlier: Outcome, later: Outcome) -> Outcome {
-    let inputs = earlier.inputs.zip(later.inputs).map(|(earlier, later)| {
-        let mut seen = HashSet::new();
-        earlier.into_iter().chain(later).filter(|input| seen.insert(digest(input))).collect()
-    });
     Outcome {
-        inputs,
+        inputs: Input::union(earlier.inputs, later.inputs),
         compile_time: earlier.compile_time + later.compile_time,
         remarks: [earlier.remarks, later.remarks].concat(),
         miss: earlier.miss,

@@ -6,7 +6,6 @@ use crate::host::{Run, parallel};
 use crate::model::split::{Division, Group, Split, SplitJob, SplitPoint, SplitStep};
 use crate::model::{Compile, Input, Options, Outcome, Product, Request, Task};
 use bstr::BString;
-use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -101,7 +100,7 @@ impl Steps<'_> {
     fn on_bitcode(&self, step: SplitStep) -> Result<Outcome, Stop> {
         let mut outcome = self.quiet_job(step)?;
         let mut inputs = self.inputs.lock().unwrap_or_else(PoisonError::into_inner);
-        *inputs = inputs.take().zip(outcome.inputs.take()).map(|(old, new)| union(old, new));
+        *inputs = Input::union(inputs.take(), outcome.inputs.take());
         Ok(outcome)
     }
 
@@ -129,14 +128,6 @@ impl Steps<'_> {
             }
         }
     }
-}
-
-/// A path at which two jobs found different things stays twice, so that no later check can pass.
-fn union(mut all: Vec<Input>, more: Vec<Input>) -> Vec<Input> {
-    let finding = |input: &Input| (input.path.clone(), input.found.is_some(), input.contents());
-    let known: HashSet<_> = all.iter().map(finding).collect();
-    all.extend(more.into_iter().filter(|input| !known.contains(&finding(input))));
-    all
 }
 
 /// Works on all items at once. If several stop, a failure is preferred to an obstacle.

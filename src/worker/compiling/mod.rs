@@ -16,7 +16,7 @@ use crate::cache::toolchain::Libraries;
 use crate::codec::os_bytes;
 use crate::compiler::Compiler;
 use crate::error::{ErrorKind, Result};
-use crate::model::{Compile, Installation, Outcome, Request, ServedBy, Task};
+use crate::model::{Compile, Installation, Outcome, Request, Task};
 use crate::protocol::{Channel, FOREVER};
 use crate::toolchain::loaded;
 use std::{fs, io};
@@ -71,7 +71,5 @@ fn compile_of(request: &Request) -> &Compile {
 }
 
 fn done(outcome: Result<Outcome>) -> ForkReply {
-    ForkReply::Done(
-        outcome.unwrap_or_else(|error| Outcome::new(ServedBy::Plain, Err(error))).into(),
-    )
+    ForkReply::Done(outcome.unwrap_or_else(Outcome::failed).into())
 }

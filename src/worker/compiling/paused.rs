@@ -40,6 +40,8 @@ struct Session {
     given: Step,
     /// Clang has not yet come to the end of the part in the last slot.
     is_in_part: bool,
+    /// A file that has the contents which the checkpoint read, but other times.
+    touched: Option<BString>,
 }
 
 #[derive(Clone, Copy)]
@@ -77,6 +79,7 @@ pub fn begin(one_thread: OneThread, compiler: &Compiler, channel: Channel, plan:
         next_slot: 0,
         given: Step::default(),
         is_in_part: false,
+        touched: None,
     }));
     let mut files = Files { supplier: Some(supply), texts: Some(Vec::new()), ..Files::default() };
     files.generated.insert(unit.main_file(), unit::filler(size).into());
@@ -299,13 +302,13 @@ impl Session {
         };
         let stage = Stage::in_memory(&compile_of(&plan.request).source);
         let stage = stage.unwrap_or_else(|error| self.end(&done(Err(error))));
-        let is_fresh = files::with(|files| {
+        let checked = files::with(|files| {
             std::mem::forget(files.stage.replace(stage));
             check_same_files(files.observer.all().unwrap_or_default())
         });
-        if let Err(stale) = is_fresh {
-            self.object(Objection::Stale, Declined::FileChanged(stale.path));
-        }
+        self.touched = checked.unwrap_or_else(|stale| {
+            self.object(Objection::Stale, Declined::FileChanged(stale.path))
+        });
         self.served_by = if self.given.cut.offset > 0 {
             ServedBy::Preamble
         } else {
@@ -320,6 +323,11 @@ impl Session {
         let (request, compile) = (&self.plan.request, compile_of(&self.plan.request));
         if let Err(reason) = self.plan.macros.check_log(&run.log) {
             return ForkReply::Objects(Objection::BadRoot, reason);
+        }
+        // Clang still holds the file's old time. Only `__TIMESTAMP__` can put that into the code,
+        // and a compile that expands it has no record of inputs.
+        if let (Some(path), None) = (&self.touched, &run.inputs) {
+            return ForkReply::Objects(Objection::Stale, Declined::FileChanged(path.clone()));
         }
         if self.plan.prunes_libraries && device_libraries::have_failed(&run) {
             return ForkReply::Objects(Objection::RareFunction, Declined::RareFunction);

@@ -7,7 +7,7 @@ use super::serving::Server;
 use super::{Supervisor, Watch, probes};
 use crate::cache::{Store, nearest};
 use crate::compiler::unit;
-use crate::model::{Assumption, Compile, Options, Outcome, Product, Request, ServedBy, Task};
+use crate::model::{Assumption, Compile, Options, Outcome, Product, Request, Task};
 use crate::protocol::{Job, Reply, Way, Work};
 use std::sync::Arc;
 use std::thread;
@@ -102,7 +102,7 @@ impl Supervisor {
 fn answer_to(setback: Setback) -> Reply {
     match setback {
         Setback::ForkUnsupported => Reply::Unfit(NO_FORKS.into()),
-        _ => Reply::Served(Outcome::new(ServedBy::Plain, Err(setback.into_error())).into()),
+        _ => Reply::Served(Outcome::failed(setback.into_error()).into()),
     }
 }
 

@@ -6,7 +6,7 @@ use super::route::Ambition;
 use super::serving::Server;
 use super::zygote::Zygote;
 use super::{Supervisor, Watch, lock_within};
-use crate::cache::{Kind, Store};
+use crate::cache::{EntryKind, Store};
 use crate::codec::digest;
 use crate::compiler::files::memory_file;
 use crate::compiler::unit;
@@ -61,13 +61,13 @@ pub fn broken(
     }
     let key =
         zygote.identity(store).map(|identity| digest(&("probes", identity, &context.environment)));
-    if let Some(stored) = key.as_ref().ok().and_then(|key| store.get(Kind::Note, key)) {
+    if let Some(stored) = key.as_ref().ok().and_then(|key| store.get(EntryKind::Note, key)) {
         return Ok(known.insert(stored).clone());
     }
     let broken = run_all(supervisor, context, watch)?;
     // A kill or a shortage can make a probe fail wrongly. That is safe, but must not be stored.
     if !watch.was_disturbed.get() {
-        key.iter().for_each(|key| store.put(Kind::Note, key, &broken));
+        key.iter().for_each(|key| store.put(EntryKind::Note, key, &broken));
         *known = Some(broken.clone());
     }
     Ok(broken)

@@ -8,7 +8,7 @@ use super::recovery::{Attempts, Repair, Setback, recover};
 use super::route::{Ambition, Route};
 use super::zygote::Zygote;
 use super::{Supervisor, Watch, link_root};
-use crate::model::{Assumption, Outcome, Request, ServedBy, Task};
+use crate::model::{Assumption, Outcome, Request, Task};
 use crate::reuse::Declined;
 use crate::reuse::cuts::Cut;
 use crate::reuse::tree::{Opening, Program};
@@ -66,7 +66,7 @@ impl<'a> Server<'a> {
         let outcome = match serving.run(ambition) {
             Ok(outcome) => outcome,
             Err(Setback::ForkUnsupported) => return Err(Setback::ForkUnsupported),
-            Err(setback) => Outcome::new(ServedBy::Plain, Err(setback.into_error())),
+            Err(setback) => Outcome::failed(setback.into_error()),
         };
         Ok((Outcome { remarks: serving.remarks, ..outcome }, serving.used_forks))
     }

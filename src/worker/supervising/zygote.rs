@@ -7,7 +7,7 @@ use super::{Watch, lock_within};
 use crate::cache::Store;
 use crate::codec::{BUILD_ID, Digest, as_path, digest, os_bytes};
 use crate::compiler::stage::TEMPORARY_ROOT;
-use crate::model::assumptions::{TESTED_HIP, TESTED_LLVM};
+use crate::model::assumptions::TESTED_LLVM;
 use crate::model::{Assumption, Context, Installation, cxx};
 use crate::protocol::{Broken, Channel, FOREVER, TimeLeft};
 use crate::worker::messages::{Loaded, Toolchain};
@@ -152,9 +152,8 @@ impl Zygote {
 
     /// Whether the suite has run on a compiler as new as this, so that it needs no probes.
     pub fn is_tested(&self) -> bool {
-        let hip = self.rocm.hip_version;
         let llvm = self.toolchain().and_then(|own| own.llvm_version);
-        (hip.major, hip.minor) <= TESTED_HIP && llvm.is_none_or(|llvm| llvm <= TESTED_LLVM)
+        self.rocm.hip_version.is_tested() && llvm.is_none_or(|llvm| llvm <= TESTED_LLVM)
     }
 
     pub fn identity(&self, store: &Store) -> Result<Digest, String> {

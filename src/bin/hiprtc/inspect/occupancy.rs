@@ -2,7 +2,8 @@
 
 use crate::Result;
 use hiprtc::Kernel;
-use object::read::elf::{ElfFile64, SectionHeader};
+use hiprtc::internal::code_object::CodeObject;
+use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
@@ -75,9 +76,7 @@ pub fn launches(code: &[u8]) -> Result<HashMap<String, Launch>> {
         required: Option<[u16; 3]>,
     }
     let elf = ElfFile64::<LittleEndian>::parse(code)?;
-    let sections = elf.elf_section_table().iter();
-    let notes = sections.filter_map(|section| section.notes(LittleEndian, code).ok()?).flatten();
-    let note = notes.flatten().find_map(|note| rmp_serde::from_slice::<Note>(note.desc()).ok());
+    let note = rmp_serde::from_slice::<Note>(CodeObject::parse(code)?.metadata_note()?.1).ok();
     let descriptor = |symbol: object::read::elf::ElfSymbol64<'_, '_, LittleEndian>| {
         let name = symbol.name().ok()?.strip_suffix(".kd")?.to_owned();
         let section = elf.section_by_index(symbol.section_index()?).ok()?;
