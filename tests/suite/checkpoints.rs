@@ -361,14 +361,14 @@ fn a_rare_function_gets_the_whole_device_libraries_even_in_dead_code() {
 fn a_header_that_is_written_again_keeps_its_checkpoint_unless_its_time_shows() {
     let mut case = Case::new();
     let text = "#ifdef SHOW\n__device__ char when[] = __TIMESTAMP__;\n#endif";
-    let job = |rest| opening_with("#include <time.h>", rest).with(&["-I."]);
-    let header = case.sandbox.write("time.h", text);
+    let job = |rest| opening_with("#include <dated.h>", rest).with(&["-I."]);
+    let header = case.sandbox.write("dated.h", text);
     case.warm(&job(""));
-    case.sandbox.write("time.h", text);
+    case.sandbox.write("dated.h", text);
     fs::File::open(header).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     case.judge(&job("")).ok().by(Preamble);
-    case.judge(&job("#define SHOW\n#include <time.h>")).ok();
-    case.says("time.h has changed");
+    case.judge(&job("#define SHOW\n#include <dated.h>")).ok();
+    case.says("dated.h has changed");
 }
 
 #[test]

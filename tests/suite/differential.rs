@@ -131,6 +131,7 @@ const PIECES: &[(&str, &str)] = &[
     // Headers.
     ("#include <costly.h>\n#include <next.h>", "__device__ int vN = costly;"),
     ("#line 40", "__device__ int vN = __LINE__;"),
+    ("#include <dated.h>", "#define SHOW\n#include <dated.h>"),
     ("#include <disk.h>", "__device__ int vN = on_disk;"),
     ("#include <next.h>", "#if __has_include_next(<disk.h>)\n__device__ int vN = 1;\n#endif"),
     ("#include <hiprtc_runtime.h>", "#if __has_include(\"absent.h\")\n#error there\n#endif"),
@@ -231,7 +232,8 @@ const IN_MEMORY: [(&str, &str); 7] = [
     ("strict.h", "#pragma clang diagnostic warning \"-Wunused-const-variable\""),
     ("poison.h", "#pragma GCC poison line venom endif"),
 ];
-const ON_DISK: [(&str, &str); 4] = [
+const ON_DISK: [(&str, &str); 5] = [
+    ("a/dated.h", "#ifdef SHOW\n__device__ char when[] = __TIMESTAMP__;\n#undef SHOW\n#endif"),
     ("a/marked.h", "\u{feff}TUNED"),
     (
         "a/disk.h",
@@ -259,9 +261,9 @@ impl Dice {
 fn run(seed: &str, programs: usize) -> Vec<(ServedBy, bool)> {
     let dice = &mut Dice(blake3::Hasher::new().update(seed.as_bytes()).finalize_xof());
     let (mut case, mut paths) = (Case::new(), Vec::new());
-    for (name, text) in ON_DISK {
-        case.sandbox.write(name, text);
-    }
+    let write_headers =
+        |sandbox: &Sandbox| ON_DISK.iter().for_each(|(name, text)| drop(sandbox.write(name, text)));
+    write_headers(&case.sandbox);
     for _ in 0..programs {
         let pieces: Vec<_> =
             (0..1 + dice.below(4)).map(|number| (number.to_string(), dice.pick(PIECES))).collect();
@@ -302,6 +304,10 @@ fn run(seed: &str, programs: usize) -> Vec<(ServedBy, bool)> {
             case.ours.compile(&variant(other, settings).unique());
         }
         for settings in [usual, changed] {
+            // This changes only their times.
+            if dice.below(2) == 0 {
+                write_headers(&case.sandbox);
+            }
             let compiled = case.judge(&variant(&ending, settings));
             paths.push((compiled.served_by.unwrap(), compiled.status == SUCCESS));
         }
