@@ -4,7 +4,7 @@ use super::store::footprint;
 use super::{Counters, EntryKind, Store};
 use crate::codec::Digest;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
@@ -26,14 +26,19 @@ impl StoredFile {
     /// spares a user from evicting all of their own entries to make up for another's old ones.
     fn discard(&self) -> io::Result<()> {
         match fs::remove_file(&self.path) {
-            Err(error) if error.raw_os_error() == Some(libc::EPERM) => {
-                let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-                let file = fs::File::options().write(true).custom_flags(flags).open(&self.path)?;
-                // A file that has another name too is not just an entry.
-                if file.metadata()?.nlink() == 1 { file.set_len(0) } else { Err(error) }
-            }
+            Err(error) if error.raw_os_error() == Some(libc::EPERM) => empty(&self.path),
             result => result,
         }
+    }
+}
+
+/// It refuses a link of either kind, as a file that has another name too is not just an entry.
+fn empty(path: &Path) -> io::Result<()> {
+    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+    let file = fs::File::options().write(true).custom_flags(flags).open(path)?;
+    match file.metadata()?.nlink() {
+        1 => file.set_len(0),
+        _ => Err(io::Error::from_raw_os_error(libc::EPERM)),
     }
 }
 
@@ -166,6 +171,21 @@ mod tests {
         store.evict();
         assert_eq!(paths.map(|path| path.exists()), [false, true, false, true]);
         assert_eq!(store.count(|_| {}).unwrap().size, 2 * BLOCK);
+    }
+
+    #[test]
+    fn no_file_is_emptied_through_a_link() {
+        let (folder, _) = store();
+        let [file, soft, hard] = ["file", "soft", "hard"].map(|name| folder.path().join(name));
+        fs::write(&file, "text").unwrap();
+        std::os::unix::fs::symlink(&file, &soft).unwrap();
+        assert!(empty(&soft).is_err());
+        fs::hard_link(&file, &hard).unwrap();
+        assert!(empty(&hard).is_err());
+        assert_eq!(fs::read(&file).unwrap(), b"text");
+        fs::remove_file(hard).unwrap();
+        empty(&file).unwrap();
+        assert_eq!(fs::read(&file).unwrap(), b"");
     }
 
     #[test]

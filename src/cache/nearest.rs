@@ -129,6 +129,8 @@ mod tests {
                 "option -O2 became -O3, option -std=c++17 became -std=c++20",
             ),
             (with("-DA"), with("-DB"), "option -DB was added, option -DA was removed"),
+            (with("-w"), with("-g"), "option -g was added, option -w was removed"),
+            (with("-Ia"), with("-Ib"), "option -Ia became -Ib"),
             (with("-DA"), with("-DA -DA -DA"), "option -DA was added"),
             (with("-DA -DB"), with("-DB -DA"), "the order of the options changed"),
             (

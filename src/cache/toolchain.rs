@@ -30,7 +30,8 @@ impl Libraries {
         if let Some((_, identity)) = note(store, rocm).filter(|(known, _)| known.0 == self.0) {
             return Ok(identity);
         }
-        let is_settled = self.are_settled();
+        let is_settled =
+            self.are_settled(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64);
         let mut hasher = blake3::Hasher::new();
         self.0.iter().try_for_each(|(path, _)| hasher.update_reader(open(path)?).map(drop))?;
         if !self.are_untouched() {
@@ -44,8 +45,7 @@ impl Libraries {
     }
 
     /// Clocks are coarse, so a file that was written just now can change again and keep its stamp.
-    fn are_settled(&self) -> bool {
-        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
+    fn are_settled(&self, now: i64) -> bool {
         self.0.iter().all(|(_, stamp)| stamp.changed.0 + 2 < now)
     }
 }
@@ -105,11 +105,8 @@ mod tests {
 
     #[test]
     fn a_library_is_settled_only_some_seconds_after_its_last_change() {
-        let now = UNIX_EPOCH.elapsed().unwrap().as_secs() as i64;
-        for (changed, expected) in [(now - 3, true), (now + 3600, false)] {
-            let stamp =
-                Stamp { identity: (0, 0), size: 0, modified: (0, 0), changed: (changed, 0) };
-            assert_eq!(Libraries(vec![("a".into(), stamp)]).are_settled(), expected);
-        }
+        let stamp = Stamp { identity: (0, 0), size: 0, modified: (0, 0), changed: (100, 0) };
+        let libraries = Libraries(vec![("a".into(), stamp)]);
+        assert_eq!([99, 102, 103].map(|now| libraries.are_settled(now)), [false, false, true]);
     }
 }

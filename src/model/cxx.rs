@@ -173,6 +173,7 @@ mod tests {
             ("\\  \r\na\\b", &[(Identifier, "a"), (Punctuation, "\\"), (Identifier, "b")]),
             (r#""a\"'"'"'"#, &[(Literal, r#""a\"'""#), (Literal, "'\"'")]),
             ("\"a\\ \nb\"", &[(Literal, "\"a\\ \nb\"")]),
+            (r#""abcdef\n"g"#, &[(Literal, r#""abcdef\n""#), (Identifier, "g")]),
             ("\"a\nb", &[(Unterminated, "\"a"), (Newline, "\n"), (Identifier, "b")]),
             ("\"\\", &[(Unterminated, "\"\\")]),
             ("u8R\"x()\")x\"a", &[(Literal, "u8R\"x()\")x\""), (Identifier, "a")]),

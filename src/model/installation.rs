@@ -60,6 +60,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn any_patch_of_the_last_tested_release_counts_as_tested() {
+        let (major, minor) = crate::model::assumptions::TESTED_HIP;
+        assert!(HipVersion { major, minor, patch: 1 }.is_tested());
+        assert!(!HipVersion::release(major, minor + 1).is_tested());
+    }
+
+    #[test]
     fn a_version_may_lack_numbers_and_have_a_suffix() {
         for (text, expected) in
             [("7.2.53211-abc", Some("7.2.53211")), ("6", Some("6.0.0")), ("7.x", None), ("", None)]

@@ -208,6 +208,7 @@ mod tests {
         assert_eq!(lines(recent, &program("a", &text("c", "1"), ""), any), [1, 2]);
         assert_eq!(lines(recent, &program("a", &text("b", "2"), ""), any), [2, 803]);
         assert_eq!(lines(recent, &program("other name", &text("b", "3"), ""), any), [2]);
+        assert_eq!(lines(recent, &program("third name", &text("d", "3"), ""), any), [1, 2]);
         assert_eq!(lines(recent, &program("a", &text("b", "4"), "-DX"), any), [2, 402]);
         let directives = &Openings::OnlyDirectives(Declined::Bitcode);
         assert_eq!(lines(recent, &program("a", &text("b", "5"), ""), directives), [2]);

@@ -375,6 +375,8 @@ pub(super) mod tests {
         let reason = |tree: &Tree<()>, program: &Program| Some(tree.refusal(program)?.1);
         assert_eq!(reason(&tree, &c.opening.program), Some(Declined::Crashed));
         assert_eq!(reason(&tree, &a.opening.program), None);
+        let with_macro = program("a", "int a;\nint b;\nint y;", "-DC");
+        assert_eq!(reason(&tree, &with_macro), Some(Declined::Crashed));
 
         // The refusal of a root holds only for the same macros.
         let faulty = program("a", "", "-DA");
@@ -385,6 +387,18 @@ pub(super) mod tests {
         for count in 1..=MOST_REFUSALS {
             assert!(tree.refuse(b.opening.clone(), Declined::Lost).is_empty());
             assert_eq!(tree.refusal(&faulty).is_some(), count < MOST_REFUSALS);
+        }
+    }
+
+    #[test]
+    fn a_refused_root_counts_before_refused_forced_includes() {
+        let root = Opening::root(&program("a", "", ""));
+        for slots in [[0, 1], [1, 0]] {
+            let mut tree = Tree::<()>::default();
+            for slot in slots {
+                assert!(tree.refuse(Opening { slot, ..root.clone() }, Declined::Lost).is_empty());
+            }
+            assert_eq!(tree.refusal(&root.program).unwrap().0.slot, 0);
         }
     }
 
