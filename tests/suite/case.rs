@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use hiprtc::ServedBy;
-use hiprtc::internal::log::is_excerpt;
+use hiprtc::internal::{HipVersion, log::is_excerpt};
 
 pub const KERNEL: &str = "__global__ void k(int* x) { *x = UNIQUE + __LINE__; }\n";
 
@@ -59,7 +59,12 @@ impl Case {
     #[track_caller]
     pub fn judge(&mut self, job: &Job) -> Compiled {
         let job = job.unique();
-        self.amds.begin(&job);
+        let mut for_amd = job.clone();
+        // ROCm 6.3 makes up a random id, whose length can move the sections. This one is ours.
+        if ROCM.version < HipVersion::release(6, 4) {
+            for_amd.options.insert(1, "-cuid=hiprtc".into());
+        }
+        self.amds.begin(&for_amd);
         let ours = self.compare(&job);
         let amds = self.amds.finish(&job);
         let what = format!("{}\n{:?}\n{}", text(&job.source), job.options, self.last_line());
