@@ -202,7 +202,7 @@ fn a_silent_or_trickling_server_costs_one_wait_for_all_who_share_a_folder() {
     });
     for url in [silent_port, trickling].map(server::url) {
         let mut first = machine(&sandbox, "a", &url, &[]);
-        first.compile(&Job::fresh()).ok();
+        assert!(first.compile(&Job::fresh()).ok().milliseconds < 60e3);
         assert!(first.errors().contains("no answer in time"), "{}", first.errors());
         let resting = "left alone for a minute after a failure: no answer in time";
         compile_until_logged(&mut machine(&sandbox, "a", &url, &[]), resting);
